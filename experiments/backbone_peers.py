@@ -18,6 +18,7 @@ import transformers
 from torch import nn
 
 from tagjax import backbones
+from tagjax.backbones.weights import Release
 
 
 @contextlib.contextmanager
@@ -44,7 +45,9 @@ def load(name: str) -> Iterator[tuple[Callable[[np.ndarray], np.ndarray], Path]]
 
 
 def _transformer(name: str) -> Any:
-    repository, revision = backbones.find(name).release
+    release = backbones.find(name).release
+    assert isinstance(release, Release)
+    repository, revision = release
     if name == "siglip_base":
         vision = transformers.SiglipVisionModel.from_pretrained(repository, revision=revision)
         return lambda x: vision(x).pooler_output

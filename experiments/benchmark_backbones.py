@@ -19,7 +19,7 @@ from tagjax.io import images
 from tagjax.numerics import chunks
 from tagjax.workflows import runtime
 
-_NAMES = flags.DEFINE_list("backbones", list(backbones.BACKBONES), "Which to measure.")
+_NAMES = flags.DEFINE_list("backbones", list(backbones.NETWORKS), "Which to measure.")
 _PICTURES = flags.DEFINE_integer("pictures", 64, "How many to time.")
 
 

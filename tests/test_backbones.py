@@ -26,7 +26,7 @@ def published(name):
         pytest.skip(str(error))
 
 
-@pytest.mark.parametrize("name", backbones.BACKBONES)
+@pytest.mark.parametrize("name", backbones.NETWORKS)
 def test_each_backbone_matches_pytorch(name):
     """With the published weights, but for VGG-16, which has random ones under the same names."""
     if not name.startswith("vgg16"):
@@ -69,7 +69,7 @@ def test_corel5k_matches_the_reference_features(real_data, name):
         assert cosines(tagjax.embed_words(corel.vocabulary[::20]), words).min() >= 0.999
 
 
-@pytest.mark.parametrize("name", backbones.BACKBONES)
+@pytest.mark.parametrize("name", backbones.NETWORKS)
 @pytest.mark.parametrize(
     ("data", "message"),
     [

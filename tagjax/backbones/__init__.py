@@ -2,7 +2,7 @@
 
 import functools
 
-from tagjax.backbones import dinov2, resnet, siglip, vgg
+from tagjax.backbones import classic, dinov2, resnet, siglip, vgg
 from tagjax.backbones.backbone import Backbone, Preprocessing, TextSide
 from tagjax.backbones.weights import Release
 from tagjax.errors import check_choice
@@ -17,7 +17,7 @@ def _either_way_up(unit: int, *grids: tuple[int, int]) -> Preprocessing:
 _VGG16 = Release("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
 _SQUARE = Preprocessing(((224, 224),))
 
-BACKBONES = {
+NETWORKS = {
     "dinov2_small": Backbone(
         Release("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         _either_way_up(dinov2.PATCH, (11, 11), (13, 10), (14, 9), (16, 8)),
@@ -46,6 +46,15 @@ BACKBONES = {
     ),
     "vgg16": Backbone(_VGG16, _SQUARE, functools.partial(vgg.Vgg16, fc7=True), width=4096),
     "vgg16_conv5": Backbone(_VGG16, _SQUARE, functools.partial(vgg.Vgg16, fc7=False), width=512),
+}
+BACKBONES = NETWORKS | {
+    "classic": Backbone(
+        classic.WORDS,
+        _either_way_up(32, (5, 5), (6, 4), (7, 4))._replace(mean=(0, 0, 0), deviation=(1, 1, 1)),
+        classic.Classic,
+        width=sum(classic.BLOCKS.values()),
+        blocks=classic.BLOCKS,
+    )
 }
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from flax import nnx
 from jax import Array
 from PIL import Image
 
-from tagjax.backbones.weights import Release, Weights
+from tagjax.backbones.weights import Bundled, Release, Weights
+from tagjax.errors import check_choice
 from tagjax.numerics import chunks
 
 
@@ -48,16 +49,26 @@ class TextSide(NamedTuple):
 
 
 class Backbone(NamedTuple):
-    release: Release
+    release: Release | Bundled
     preprocessing: Preprocessing
     network: Callable[[Weights], nnx.Module]
     width: int  # The number of features.
     cpu_batch: int = 4  # A CPU is fastest while the activations fit its cache.
     text: TextSide | None = None
+    blocks: Mapping[str, int] | None = None  # The names and widths of the parts, if it has several.
 
     @property
     def batch_size(self) -> int:
         return self.cpu_batch if chunks.on_cpu() else 64
+
+    def columns(self, descriptors: Sequence[str]) -> dict[str, slice]:
+        """Where the blocks of these descriptors, or of all, lie in the features."""
+        blocks, start = {}, 0
+        for name, width in (self.blocks or {}).items():
+            blocks[name.partition(":")[0]] = name, slice(start, start := start + width)
+        for descriptor in descriptors:
+            check_choice("descriptor", descriptor, blocks)
+        return dict(blocks[descriptor] for descriptor in descriptors or blocks)
 
     def encoder(self, folder: Path | None = None) -> "Encoder":
         return Encoder(self.preprocessing, self.network(Weights(self.release.find(folder))))

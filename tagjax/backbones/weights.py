@@ -61,6 +61,20 @@ class Release(NamedTuple):
             ) from error
 
 
+class Bundled(NamedTuple):
+    """Weights that come with the package, behind the same two methods as a Release."""
+
+    path: Path
+
+    def identify(self, folder: Path | None) -> str:
+        return files.file_digest(self.find(folder))
+
+    def find(self, folder: Path | None, name: str = _FILE) -> Path:
+        if folder is not None:
+            raise InputError("This backbone needs no download, and takes no folder of weights.")
+        return self.path
+
+
 class Weights:
     """The arrays of a safetensors file, each checked as it is taken."""
 

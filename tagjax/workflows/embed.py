@@ -27,7 +27,7 @@ def embed(
     *,
     weights: str | os.PathLike[str] | None = None,
 ) -> Any:
-    """The features of each picture: float32 [images, dim], or for "guillaumin" a dict of such.
+    """The features of each picture: float32 [images, dim], or a dict of such, one a descriptor.
 
     Only pictures that are not in the cache are decoded, and the weights are loaded only if there
     are any. If some pictures cannot be read, the rest are cached before the error names them.
@@ -42,14 +42,17 @@ def embed(
     if not weights and backbone in collection._features:
         return collection._features[backbone].copy()
     name, _, descriptors = backbone.partition(":")
+    names = descriptors.split(",") if descriptors else []
     if name == "guillaumin":
         if collection._benchmark is None:
             raise InputError(
                 "Guillaumin's descriptors exist for corel5k, espgame and iaprtc12 only."
             )
-        names = descriptors.split(",") if descriptors else []
         return guillaumin.read_blocks(collection._benchmark, collection.images, names)
-    return _run_network(collection, backbone, as_folder(weights))
+    chosen = backbones.find(name)
+    columns = chosen.columns(names)
+    features = _run_network(collection, name, as_folder(weights))
+    return {block: features[:, part] for block, part in columns.items()} or features
 
 
 def embed_words(

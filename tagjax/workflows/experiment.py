@@ -93,9 +93,10 @@ def _check(config: ConfigDict) -> None:
     check_count("max_n", config.max_n, low=config.table_n)
     for label in config.showcase:
         check_choice("showcase row", label, list(config.rows))
+    network = BACKBONES.get(config.backbone)
     for row in config.rows.values():
         rows.check(row)
-        if row.finetune_epochs and (config.features or config.backbone not in BACKBONES):
+        if row.finetune_epochs and (config.features or not network or network.blocks):
             raise InputError(
                 "finetune_epochs needs a backbone that is a network, and no features file."
             )
