@@ -38,6 +38,8 @@ class Collection:
     _benchmark: str | None = None  # Its name among Guillaumin's descriptor files.
     # A backbone's name -> features that come with the pictures.
     _features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # A sentence for each file or block of metadata that was skipped or salvaged in reading.
+    _problems: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.images)

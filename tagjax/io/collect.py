@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -11,6 +12,21 @@ import charset_normalizer
 
 from tagjax import types
 from tagjax.errors import InputError
+
+# Control characters and the like, which XML cannot hold.
+_UNWRITABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff\ufeff\ufffe\uffff]")
+
+
+@functools.lru_cache(1 << 16)
+def tidy(name: str) -> str:
+    """A tag as it is kept and written: composed, with single spaces and none around it."""
+    return " ".join(unicodedata.normalize("NFC", _UNWRITABLE.sub(" ", name)).split())
+
+
+@functools.lru_cache(1 << 16)
+def tag_key(name: str) -> str:
+    """What the spellings of one tag have in common."""
+    return unicodedata.normalize("NFC", tidy(name).casefold())
 
 
 def collect(
@@ -24,8 +40,8 @@ def collect(
     rows, keys = [], []
     for row, names in enumerate(tagged.values()):
         for name in names:
-            if spelling := " ".join(unicodedata.normalize("NFC", name).replace("\0", " ").split()):
-                key = unicodedata.normalize("NFC", spelling.casefold())
+            if spelling := tidy(name):
+                key = tag_key(spelling)
                 spellings[key][spelling] += 1
                 rows.append(row)
                 keys.append(key)

@@ -2,11 +2,12 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import platformdirs
 
@@ -51,3 +52,26 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with writing(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # A file's name may not be Unicode.
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot remove {path}: {error.strerror}.") from error
+
+
+def parse_record(text: str | bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
+    """A JSON object that tagjax stored in `path`, if it is of this kind and format version."""
+    try:
+        record = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged, or is not tagjax's: {error}.") from error
+    if not isinstance(record, dict) or record.get("format") != f"tagjax {kind}":
+        raise InputError(f"{path} is not a tagjax {kind} file; choose another folder.")
+    if record.get("format_version") != version:
+        raise InputError(
+            f"{path} has format version {record.get('format_version')}, and this tagjax reads "
+            f"version {version}; upgrade tagjax."
+        )
+    return record

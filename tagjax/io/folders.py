@@ -18,6 +18,12 @@ def read_folder(folder: Path) -> Collection:
     return collect.collect(dict(sorted(tagged.items())), collect.loader(folder))
 
 
+def photo_key(image: str) -> str:
+    """Equal for `x.jpg` and `x.nef`, which are one photo."""
+    stem, dot, suffix = image.rpartition(".")
+    return stem if dot + suffix.lower() in images.RAW_SUFFIXES | {".jpg", ".jpeg"} else image
+
+
 def _pictures(folder: Path) -> Iterator[tuple[str, list[str]]]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error

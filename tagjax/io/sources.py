@@ -33,3 +33,12 @@ def read(source: str | os.PathLike[str]) -> Collection:
     if path.is_file():
         return tables.read_table(path)
     raise InputError(f"{source} is not a folder, a file or a benchmark ({', '.join(BENCHMARKS)}).")
+
+
+def locate(source: str | os.PathLike[str]) -> Path | str:
+    """A benchmark's name as it is, and a folder or a table by its absolute path."""
+    if isinstance(source, str) and (source in BENCHMARKS or source.startswith(tfds.PREFIX)):
+        return source
+    path = Path(source).expanduser()
+    # A table may be a link, and its pictures are beside the link.
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name

@@ -1,0 +1,104 @@
+"""CSV files that go to a spreadsheet, and that come back from one."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tagjax.errors import InputError
+
+_SEPARATORS = ",\t;|"
+_HEADER_WITHIN = 50  # Lines; a title or notes may stand above the header.
+# The full-width signs start a formula too, in East Asian editions.
+_FORMULA = re.compile(r"\s*[-=+@\uff1d\uff0b\uff0d\uff20]|#[A-Z/0]+[!?]|#N/A")
+_WHOLE_NUMBER = re.compile("0|[1-9][0-9]{0,10}")  # It is saved back as it was.
+_MONTH = (
+    "(?:jan|ene|gen|f[eé][bv]|m[aä]r|a[bpv]r|ma[giy]|ju[iln]|giu|lug|a[ugo][goû]|se[pt]|o[ckt]t"
+    "|nov|d[eéi][cz])[a-zé]{0,6}+"
+)
+# Numbers, dates, times and sums of money, which a spreadsheet saves in a spelling of its own.
+_VALUE = re.compile(
+    rf"(?=.*\d)(?:[\d\s.,:/%()$€£¥+-]|{_MONTH}|[ap]m|[et](?=[-+\d]))++"
+    "|true|false|wahr|falsch|vrai|faux|verdadero|falso|vero",
+    re.IGNORECASE,
+)
+_NOT_UNICODE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+
+
+class Sheet(NamedTuple):
+    header: list[str]
+    separator: str
+    rows: list[tuple[int, list[str]]]  # A line's number and its cells, no fewer than the header's.
+
+    @property
+    def columns(self) -> list[str]:
+        return [_column(name) for name in self.header]
+
+
+def as_text(cell: str) -> str:
+    """`cell`, behind an apostrophe if a spreadsheet would compute it or spell it anew."""
+    cell = cell.encode(errors="backslashreplace").decode()  # A file's name may not be Unicode.
+    return "'" + cell if _is_at_risk(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """The inverse of `as_text`."""
+    cell = cell.removeprefix("'") if _is_at_risk(cell) else cell
+    return _NOT_UNICODE.sub(lambda match: chr(int(match[1], 16)), cell)
+
+
+def encode(rows: Iterable[Sequence[str]]) -> bytes:
+    """A CSV file whose cells all stay as they are in a spreadsheet, if they are `as_text`."""
+    text = "".join(",".join(map(_quoted, row)) + "\n" for row in rows)
+    # Excel takes a file for UTF-8 only by this mark, which plain ASCII is better off without.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def parse(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table under the first line that `is_header`, whichever separator it has, if any is."""
+    lines = io.StringIO(text, newline="")
+    for number, line in enumerate(itertools.islice(lines, _HEADER_WITHIN), 1):
+        for separator in _SEPARATORS:
+            try:
+                header = [cell.strip() for cell in next(_reader([line], separator, strict=False))]
+            except csv.Error:
+                continue
+            if is_header([_column(name) for name in header]):
+                return Sheet(header, separator, list(_rows(lines, path, number, header, separator)))
+    return None
+
+
+def _rows(
+    lines: Iterable[str], path: Path, skipped: int, header: list[str], separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    reader, columns = _reader(lines, separator, strict=True), [name.lower() for name in header]
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
+            if any(cells) and [cell.lower() for cell in cells] != columns:
+                yield skipped + reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {skipped + reader.line_num}: {error}.") from error
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _column(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def _is_at_risk(cell: str) -> bool:
+    bare = cell.lstrip("'")
+    return bool(
+        _FORMULA.match(bare) or (_VALUE.fullmatch(bare) and not _WHOLE_NUMBER.fullmatch(bare))
+    )
+
+
+def _quoted(cell: str) -> str:
+    """Quotes for any separator that a spreadsheet may split at, where `csv` minds only one."""
+    return '"' + cell.replace('"', '""') + '"' if re.search('[,;\t"\r\n]|^ | $', cell) else cell

@@ -1,0 +1,113 @@
+"""The folder that `suggest` writes and `apply` reads: its source, suggestions and rejections."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tagjax.errors import InputError
+from tagjax.io import collect, files, sources, spreadsheets
+from tagjax.io.spreadsheets import as_text
+
+FORMAT_VERSION = 1
+TABLE, JOURNAL = "suggestions.csv", "journal"
+_ACCEPTS = {"accept": True, "accepted": True, "reject": False, "rejected": False}
+
+
+class Suggestion(NamedTuple):
+    image: str
+    tag: str
+    confidence: float
+
+
+class Decision(NamedTuple):
+    image: str
+    tag: str
+    accepted: bool
+
+
+def write(folder: Path, source: Path | str, suggestions: Iterable[Suggestion]) -> None:
+    check_folder(folder, source)
+    rows = [(as_text(image), as_text(tag), f"{value:.4f}") for image, tag, value in suggestions]
+    if (folder / "source.json").exists() and source_of(folder) != sources.locate(source):
+        # What was suggested and rejected there says nothing of these pictures.
+        files.remove(folder / TABLE)
+        files.remove(folder / "rejected.json")
+    _write_record(folder, "source", str(sources.locate(source)))
+    with files.writing(folder / TABLE) as file:
+        file.write(spreadsheets.encode([Suggestion._fields, *rows]))
+
+
+def check_folder(folder: Path, source: Path | str) -> None:
+    """Refuses a folder that holds what was applied to another source, or rejected for it."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder.")
+    if not (folder / "source.json").exists():
+        return
+    earlier = source_of(folder)
+    if earlier != sources.locate(source) and (
+        any(folder.glob(f"{JOURNAL}/*.jsonl")) or rejected(folder)
+    ):
+        raise InputError(
+            f"{folder} holds the journal or the rejections of {earlier}; choose another folder."
+        )
+
+
+def source_of(folder: Path) -> Path | str:
+    """The absolute path of the source of `folder`, or a benchmark's name."""
+    if not (folder / "source.json").exists():
+        raise InputError(f"{folder} is not a folder that `tagjax suggest --out` wrote.")
+    source = _read_record(folder, "source")
+    if not isinstance(source, str):
+        raise InputError(f"{folder / 'source.json'} is damaged: it names no source.")
+    return sources.locate(source)
+
+
+def rejected(folder: Path) -> set[tuple[str, str]]:
+    """The (image, tag key) pairs that were rejected so far."""
+    if not (folder / "rejected.json").exists():
+        return set()
+    pairs = _read_record(folder, "rejected")
+    try:
+        return {(image, collect.tag_key(tag)) for image, tag in pairs}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{folder / 'rejected.json'} is damaged: {error}.") from error
+
+
+def write_rejected(folder: Path, pairs: set[tuple[str, str]]) -> None:
+    _write_record(folder, "rejected", sorted(pairs))
+
+
+def read_decisions(path: Path) -> list[Decision]:
+    """The decided rows of a review. Without a column `decision`, every row is accepted."""
+    sheet = spreadsheets.parse(collect.read_text(path), path, {"image", "tag"}.issubset)
+    if sheet is None:
+        raise InputError(f"{path} has no header with the columns `image` and `tag`.")
+    columns, decisions = sheet.columns, []
+    for name in ("image", "tag", "decision"):
+        if columns.count(name) > 1:
+            raise InputError(f"{path} has more than one column `{name}`.")
+    for line, cells in sheet.rows:
+        row = dict(zip(columns, cells, strict=False))
+        image, tag = (spreadsheets.from_text(row[name]) for name in ("image", "tag"))
+        verdict = row.get("decision", "accept").lower()
+        if any(cells[len(columns) :]):
+            raise InputError(f"{path}, line {line}: there are more cells than columns.")
+        if not (verdict and collect.tidy(tag)):
+            continue
+        if verdict not in _ACCEPTS:
+            raise InputError(
+                f"{path}, line {line}: the decision {verdict!r} is not accept or reject."
+            )
+        decisions.append(Decision(image, collect.tidy(tag), _ACCEPTS[verdict]))
+    return decisions
+
+
+def _write_record(folder: Path, name: str, value: Any) -> None:
+    record = {"format": f"tagjax {name}", "format_version": FORMAT_VERSION, name: value}
+    files.write_text(folder / f"{name}.json", json.dumps(record, ensure_ascii=False) + "\n")
+
+
+def _read_record(folder: Path, name: str) -> Any:
+    path = folder / f"{name}.json"
+    return files.parse_record(collect.read_text(path), path, name, FORMAT_VERSION).get(name)
