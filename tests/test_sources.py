@@ -34,7 +34,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, data):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,labels\na.jpg,sky", "no header"),
+        ("file,words\na.jpg,sky", "no header"),
         ("", "no header"),
         ("image,tags\n", "lists no images"),
         ("image,tags\na.jpg,sky,sea", "line 2: there are more cells"),

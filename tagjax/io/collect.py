@@ -2,17 +2,19 @@
 
 import collections
 import functools
+import os
 import re
+import stat
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from tagjax import types
 from tagjax.errors import InputError
+from tagjax.io import texts
 
+MAX_BYTES = 2 << 30
 # Control characters and the like, which XML cannot hold.
 _UNWRITABLE = re.compile("[\0-\x1f\x7f\ud800-\udfff\ufeff\ufffe\uffff]")
 
@@ -27,6 +29,16 @@ def tidy(name: str) -> str:
 def tag_key(name: str) -> str:
     """What the spellings of one tag have in common."""
     return unicodedata.normalize("NFC", tidy(name).casefold())
+
+
+def lacking(known: Iterable[str], tags: Iterable[str]) -> list[str]:
+    """Those of `tags` that are not among `known` in any spelling, once each."""
+    seen, new = set(map(tag_key, known)), []
+    for tag in tags:
+        if tag_key(tag) not in seen:
+            seen.add(tag_key(tag))
+            new.append(tag)
+    return new
 
 
 def collect(
@@ -57,19 +69,26 @@ def loader(folder: Path) -> Callable[[str], bytes]:
 
 
 def read_bytes(folder: Path, name: str) -> bytes:
+    return read_file(folder / name)
+
+
+def read_file(path: Path, limit: int = MAX_BYTES) -> bytes:
     try:
-        return (folder / name).read_bytes()
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # A pipe would never end.
+            raise InputError(f"{path} is not a plain file.")
+        if status.st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20} MiB.")
+        return path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {folder / name}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def read_text(path: Path) -> str:
-    """A file's text, as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
-    match = charset_normalizer.from_bytes(
-        read_bytes(path.parent, path.name),
-        cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-        threshold=1.0,
-    ).best()
-    if match is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")
-    return str(match).lstrip("\ufeff")
+    """A file's text, as editors and spreadsheets save it."""
+    return texts.read(read_file(path), path)
+
+
+def is_file(path: Path) -> bool:
+    """False, and no error, for a path that cannot be looked at."""
+    return os.path.isfile(path)  # noqa: PTH113

@@ -32,10 +32,15 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def draft_of(path: Path, token: str) -> Path:
+    return path.parent / f".{token}.partial"
+
+
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
+def writing(path: Path, token: str | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block has ended without an error."""
-    draft = make_folder(path.parent) / f".{uuid.uuid4().hex}.partial"
+    make_folder(path.parent)
+    draft = draft_of(path, token or uuid.uuid4().hex)
     try:
         with draft.open("xb") as file:
             yield file
@@ -52,6 +57,16 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with writing(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # A file's name may not be Unicode.
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names in a folder outlast a power cut, on the systems that need and allow it."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove(path: Path) -> None:

@@ -1,45 +1,81 @@
-"""A folder of pictures, with their tags in text files beside them."""
+"""A folder of pictures, with their tags inside them and in sidecars."""
 
-import os
-import re
+import collections
 from collections.abc import Iterator
 from pathlib import Path
 
+from tqdm import tqdm
+
 from tagjax.errors import InputError
-from tagjax.io import collect, images
+from tagjax.io import collect, images, sidecars, tag_files, xmp
 from tagjax.types import Collection
+
+# Thumbnails, previews and wastebaskets of Synology, QNAP, Windows and Lightroom.
+_NOT_PHOTOS = (
+    "@eaDir",
+    "#recycle",
+    "@Recycle",
+    "$RECYCLE.BIN",
+    "System Volume Information",
+    ".lrdata",
+)
 
 
 def read_folder(folder: Path) -> Collection:
-    """Pictures at any depth, by sorted path. `x.jpg` has the tags of `x.txt` and `x.jpg.txt`."""
-    tagged = dict(_pictures(folder))
-    if not tagged:
-        raise InputError(f"{folder} holds no pictures ({', '.join(sorted(images.SUFFIXES))}).")
-    return collect.collect(dict(sorted(tagged.items())), collect.loader(folder))
+    """Photos at any depth, by sorted path, each with the tags of all its files."""
+    problems: list[str] = []
+    captions: list[Path] = []
+    photos = sorted(_photos(folder, problems), key=lambda named: named[0])
+    if not photos:
+        raise InputError(
+            f"{folder} holds no pictures (JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF, HEIC or RAW)."
+        )
+    tagged = {}
+    for image, photo in tqdm(photos, "Reading tags", delay=2, leave=False, unit="picture"):
+        tagged[image] = xmp.without_bookkeeping(photo.keywords(problems))
+        for path in (photo.folder / name for name in photo.named("txt")):
+            try:
+                tagged[image] += tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
+            except tag_files.CaptionError:
+                captions.append(path)
+            except InputError as error:
+                problems.append(str(error))
+    if captions:
+        others = f" and {len(captions) - 1} more" if captions[1:] else ""
+        problems.append(f"Passed over as prose, not tags: {captions[0]}{others}.")
+    return collect.collect(tagged, collect.loader(folder), _problems=tuple(dict.fromkeys(problems)))
 
 
 def photo_key(image: str) -> str:
     """Equal for `x.jpg` and `x.nef`, which are one photo."""
     stem, dot, suffix = image.rpartition(".")
-    return stem if dot + suffix.lower() in images.RAW_SUFFIXES | {".jpg", ".jpeg"} else image
+    return stem if dot + suffix.lower() in images.RAW_SUFFIXES | images.JPEG_SUFFIXES else image
 
 
-def _pictures(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
-
-    seen = set()
-    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        if here.resolve() in seen:  # A link that leads back.
-            subfolders.clear()
+def _photos(root: Path, problems: list[str]) -> Iterator[tuple[str, sidecars.Photo]]:
+    """Each folder is read once. Links wait till last, so that a folder keeps its real name."""
+    waiting, seen = collections.deque([""]), set()
+    while waiting:
+        prefix = waiting.popleft()
+        if (real := (root / prefix).resolve()) in seen:
             continue
-        seen.add(here.resolve())
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        paths = [here / name for name in names if not name.startswith(".")]
-        texts = {path.stem: path for path in paths if path.suffix.lower() == ".txt"}
-        for path in paths:
-            if path.suffix.lower() in images.SUFFIXES:
-                sidecars = [texts[stem] for stem in (path.stem, path.name) if stem in texts]
-                text = "\n".join(map(collect.read_text, sidecars))
-                yield path.relative_to(folder).as_posix(), re.split(r"[,\r\n]", text)
+        seen.add(real)
+        try:
+            photos, subfolders = sidecars.listing(root / prefix)
+        except InputError as error:
+            if not prefix:
+                raise
+            problems.append(str(error))
+            continue
+        for photo in photos:
+            if collect.is_file(path := photo.folder / photo.pictures[0]):
+                yield prefix + photo.pictures[0], photo
+            else:
+                problems.append(f"{path} is a broken link, or is not a file that can be read.")
+        for name in subfolders:
+            if name.endswith(_NOT_PHOTOS):
+                continue
+            if not (path := root / prefix / name).is_symlink():
+                waiting.appendleft(f"{prefix}{name}/")
+            elif not root.resolve().is_relative_to(path.resolve()):  # Not up and out of the source.
+                waiting.append(f"{prefix}{name}/")

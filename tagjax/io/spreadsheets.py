@@ -35,7 +35,22 @@ class Sheet(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return [_column(name) for name in self.header]
+        return [column(name) for name in self.header]
+
+    def find(self, names: Iterable[str], path: Path) -> int | None:
+        """The place of the first of `names` that is a column."""
+        columns = self.columns
+        for name in names:
+            if columns.count(name) > 1:
+                raise InputError(f"{path} has more than one column `{name}`.")
+            if name in columns:
+                return columns.index(name)
+        return None
+
+
+def column(name: str) -> str:
+    """What "File name" and "file_name" have in common."""
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def as_text(cell: str) -> str:
@@ -66,7 +81,7 @@ def parse(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Shee
                 header = [cell.strip() for cell in next(_reader([line], separator, strict=False))]
             except csv.Error:
                 continue
-            if is_header([_column(name) for name in header]):
+            if is_header([column(name) for name in header]):
                 return Sheet(header, separator, list(_rows(lines, path, number, header, separator)))
     return None
 
@@ -86,10 +101,6 @@ def _rows(
 
 def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _column(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def _is_at_risk(cell: str) -> bool:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tagjax.errors import InputError
-from tagjax.io import collect, files, sources, spreadsheets
-from tagjax.io.spreadsheets import as_text
+from tagjax.io import collect, files, journal, sources, spreadsheets
+from tagjax.io.spreadsheets import as_text, from_text
 
 FORMAT_VERSION = 1
-TABLE, JOURNAL = "suggestions.csv", "journal"
+TABLE = "suggestions.csv"
 _ACCEPTS = {"accept": True, "accepted": True, "reject": False, "rejected": False}
 
 
@@ -30,9 +30,7 @@ def write(folder: Path, source: Path | str, suggestions: Iterable[Suggestion]) -
     check_folder(folder, source)
     rows = [(as_text(image), as_text(tag), f"{value:.4f}") for image, tag, value in suggestions]
     if (folder / "source.json").exists() and source_of(folder) != sources.locate(source):
-        # What was suggested and rejected there says nothing of these pictures.
-        files.remove(folder / TABLE)
-        files.remove(folder / "rejected.json")
+        files.remove(folder / TABLE)  # Lest a crash leave it to be applied to the new source.
     _write_record(folder, "source", str(sources.locate(source)))
     with files.writing(folder / TABLE) as file:
         file.write(spreadsheets.encode([Suggestion._fields, *rows]))
@@ -45,9 +43,7 @@ def check_folder(folder: Path, source: Path | str) -> None:
     if not (folder / "source.json").exists():
         return
     earlier = source_of(folder)
-    if earlier != sources.locate(source) and (
-        any(folder.glob(f"{JOURNAL}/*.jsonl")) or rejected(folder)
-    ):
+    if earlier != sources.locate(source) and (journal.last(folder) or rejected(folder)):
         raise InputError(
             f"{folder} holds the journal or the rejections of {earlier}; choose another folder."
         )
@@ -83,15 +79,12 @@ def read_decisions(path: Path) -> list[Decision]:
     sheet = spreadsheets.parse(collect.read_text(path), path, {"image", "tag"}.issubset)
     if sheet is None:
         raise InputError(f"{path} has no header with the columns `image` and `tag`.")
-    columns, decisions = sheet.columns, []
-    for name in ("image", "tag", "decision"):
-        if columns.count(name) > 1:
-            raise InputError(f"{path} has more than one column `{name}`.")
+    decisions = []
+    places = [sheet.find([name], path) for name in ("image", "tag", "decision")]
     for line, cells in sheet.rows:
-        row = dict(zip(columns, cells, strict=False))
-        image, tag = (spreadsheets.from_text(row[name]) for name in ("image", "tag"))
-        verdict = row.get("decision", "accept").lower()
-        if any(cells[len(columns) :]):
+        image, tag, verdict = ("accept" if at is None else cells[at] for at in places)
+        image, tag, verdict = from_text(image), from_text(tag), verdict.lower()
+        if any(cells[len(sheet.header) :]):
             raise InputError(f"{path}, line {line}: there are more cells than columns.")
         if not (verdict and collect.tidy(tag)):
             continue

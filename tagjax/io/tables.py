@@ -1,52 +1,161 @@
-"""A table of pictures and their tags."""
+"""A CSV or TSV table of pictures and their tags: a list, a pair or a 0/1 column for each."""
 
-import csv
-import io
+import ast
+import collections
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tagjax.errors import InputError
-from tagjax.io import collect
+from tagjax.io import collect, json_tables, spreadsheets, texts
+from tagjax.io.json_tables import IMAGE_NAMES, LIST_NAMES, PAIR_NAMES, Tagged
+from tagjax.io.spreadsheets import Sheet, as_text, from_text
 from tagjax.types import Collection
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 50  # Lines; a title or notes may stand above the header.
+_NUMBERED = re.compile(rf"({'|'.join(PAIR_NAMES)})\d+")
+_YES, _NO = r"1([.,]0*)?|true|yes|y|x", r"|0([.,]0*)?|-1([.,]0*)?|false|no|n"
+_MARK = re.compile(f"(?P<yes>{_YES})|{_NO}", re.IGNORECASE)
 
 
 def read_table(path: Path) -> Collection:
-    """A CSV or TSV file with the columns `image` and `tags`, and `;` between an image's tags."""
-    lines = io.StringIO(collect.read_text(path), newline="").readlines()
-    skipped, separator, header = _find_header(path, lines)
-    image_column, tags_column = header.index("image"), header.index("tags")
-    # Where `;` also parts the columns and nothing is quoted, the tags run on to the row's end.
-    runs_on = separator == ";" and not any(header[tags_column + 1 :])
-    tagged: dict[str, list[str]] = {}
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
-            if not any(cells) or [cell.lower() for cell in cells] == header:
-                continue
-            if not cells[image_column]:
-                raise csv.Error("the image's name is empty")
-            if any(cells[len(header) :]) and not runs_on:
-                raise csv.Error("there are more cells than columns; put ; between the tags")
-            names = ";".join(cells[tags_column : None if runs_on else tags_column + 1])
-            tagged.setdefault(cells[image_column].replace("\\", "/"), []).extend(names.split(";"))
-    except csv.Error as error:
-        raise InputError(f"{path}, line {skipped + reader.line_num}: {error}.") from error
+    problems: list[str] = []
+    tagged = parse(collect.read_file(path), path, problems)
     if not tagged:
         raise InputError(f"{path} lists no images.")
-    return collect.collect(tagged, collect.loader(path.parent))
+    return collect.collect(tagged, collect.loader(path.parent), _problems=tuple(problems))
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The number of lines up to and with the header, the separator, and the columns' names."""
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
-        for separator in _SEPARATORS:
-            names = [cell.strip().strip('"').strip().lower() for cell in line.split(separator)]
-            if "image" in names and "tags" in names:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                header = [cell.strip().lower() for cell in cells]
-                if header.count("image") == header.count("tags") == 1:
-                    return number, separator, header
-    raise InputError(f"{path} has no header with one column `image` and one column `tags`.")
+def parse(data: bytes, path: Path, problems: list[str]) -> Tagged:
+    text = texts.read(data, path)
+    if path.suffix.lower() in json_tables.SUFFIXES or text.lstrip().startswith('{"'):
+        return json_tables.parse(text, path)
+    sheet = spreadsheets.parse(text, path, _names_tags) or spreadsheets.parse(
+        text, path, _names_images
+    )
+    if sheet is None:
+        raise _no_header(path)
+    return _read_sheet(sheet, path, problems)
+
+
+def encode(tagged: Mapping[str, Sequence[str]]) -> bytes:
+    """A table with a list for each image, which a spreadsheet leaves as it is."""
+    rows = [
+        (as_text(image), as_text(";".join(texts.quote(tag, ";,") for tag in tags)))
+        for image, tags in tagged.items()
+    ]
+    return spreadsheets.encode([("image", "tags"), *rows])
+
+
+def _names_images(columns: list[str]) -> bool:
+    return len(columns) > 1 and any(name in columns for name in IMAGE_NAMES)
+
+
+def _names_tags(columns: list[str]) -> bool:
+    return _names_images(columns) and any(
+        name in LIST_NAMES + PAIR_NAMES or _NUMBERED.fullmatch(name) for name in columns
+    )
+
+
+def _no_header(path: Path) -> InputError:
+    return InputError(
+        f"{path} has no header with a column `image` and a column `tags`, a column `tag` "
+        "or a 0/1 column for each tag."
+    )
+
+
+def _read_sheet(sheet: Sheet, path: Path, problems: list[str]) -> Tagged:
+    columns = sheet.columns
+    image = sheet.find(IMAGE_NAMES, path)
+    assert image is not None
+    listed, single = sheet.find(LIST_NAMES, path), sheet.find(PAIR_NAMES, path)
+    others = [index for index, name in enumerate(columns) if name and index != image]
+    # Where `;` also parts the columns and nothing is quoted, the tags run on to the row's end.
+    runs_on = listed is not None and sheet.separator == ";" and not any(columns[listed + 1 :])
+    for line, cells in sheet.rows:
+        if not cells[image]:
+            raise InputError(f"{path}, line {line}: the image's name is empty.")
+        last = len(columns) if listed is None or any(columns[listed + 1 :]) else listed + 1
+        if any(cells[max(last, image + 1) :]) and not runs_on:
+            raise InputError(
+                f"{path}, line {line}: there are more cells than columns; put ; between the tags."
+            )
+    rows = [cells for _, cells in sheet.rows]
+    # In a table of nothing but marks, "label" or "subject" is one more tag.
+    only_marks = len(others) > 1 and all(
+        _MARK.fullmatch(row[index]) for row in rows for index in others
+    )
+    if only_marks or not _names_tags(columns):
+        tags = _marked(sheet, others, path, problems)
+    elif listed is not None:
+        texts_ = [";".join(row[listed : None if runs_on else listed + 1]) for row in rows]
+        is_pairs = 2 * len({row[image] for row in rows}) <= len(rows)
+        tags = _split([from_text(text) for text in texts_], is_pairs, path, problems)
+    else:
+        chosen = [i for i in others if i == single or _NUMBERED.fullmatch(columns[i])]
+        tags = [[from_text(row[index]) for index in chosen] for row in rows]
+    tagged: Tagged = {}
+    for row, names in zip(rows, tags, strict=True):
+        tagged.setdefault(from_text(row[image]).replace("\\", "/"), []).extend(names)
+    return tagged
+
+
+def _split(cells: list[str], is_pairs: bool, path: Path, problems: list[str]) -> list[list[str]]:
+    """Lists parted by `;`. A table with no `;` may have commas in its place, or within its tags."""
+    lists = [_literal(cell) for cell in cells]
+    plain = {cell for cell, found in zip(cells, lists, strict=True) if found is None}
+    with_commas = sorted(cell for cell in plain if len(texts.split(cell, ",")) > 1)
+    separators = ";\r\n"
+    if with_commas and not is_pairs and not any(";" in cell for cell in plain):
+        parts = collections.Counter(
+            key for cell in plain for key in set(map(collect.tag_key, texts.split(cell, ",")))
+        )
+        if max(parts.values()) > 1:  # The parts recur, as tags do.
+            separators += ","
+        problems.append(
+            f"{path} has no ; between tags, so {with_commas[0]!r} was read as "
+            f"{'a list' if ',' in separators else 'one tag'}; put ; between tags to be sure."
+        )
+    return [
+        texts.split(cell, separators) if found is None else found
+        for cell, found in zip(cells, lists, strict=True)
+    ]
+
+
+def _literal(cell: str) -> list[str] | None:
+    """The list that a data frame saves as `['sky', 'sea']`."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    try:
+        value = ast.literal_eval(cell)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+    is_list = isinstance(value, list) and all(isinstance(tag, str | int) for tag in value)
+    return list(map(str, value)) if is_list else None
+
+
+def _marked(sheet: Sheet, columns: list[int], path: Path, problems: list[str]) -> list[list[str]]:
+    """The tags of each row, from the columns that hold marks."""
+    tags: list[list[str]] = [[] for _ in sheet.rows]
+    passed_over = []
+    for index in columns:
+        name, cells = from_text(sheet.header[index]), [row[index] for _, row in sheet.rows]
+        marks = {cell: _MARK.fullmatch(cell) for cell in set(cells)}
+        odd = [row for row, cell in enumerate(cells) if not marks[cell]]
+        if 2 * len(odd) > sum(map(bool, cells)) or sheet.columns[index] in IMAGE_NAMES * bool(odd):
+            passed_over.append(name)
+        elif odd:
+            raise InputError(
+                f"{path}, line {sheet.rows[odd[0]][0]}: the column {name!r} has "
+                f"{cells[odd[0]]!r} where its other rows have 0 or 1."
+            )
+        else:
+            yes = {cell for cell, mark in marks.items() if mark and mark["yes"]}
+            for row in (row for row, cell in enumerate(cells) if cell in yes):
+                tags[row].append(name)
+    if len(passed_over) == len(columns):
+        raise _no_header(path)
+    if passed_over:
+        problems.append(
+            f"Passed over in {path}, as they are not 0/1 columns: {', '.join(passed_over)}."
+        )
+    return tags

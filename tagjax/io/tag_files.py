@@ -1,0 +1,89 @@
+"""A picture's `.txt` file: tags parted by commas or lines, or else a caption in prose."""
+
+import re
+from collections.abc import Sequence
+
+from tagjax.errors import InputError
+from tagjax.io import collect, texts
+
+MAX_BYTES = 1 << 20
+_SEPARATORS = ",\r\n"
+_OPENING = re.compile(r"(an?|this|there|these|two|three|some)\s", re.IGNORECASE)
+# A full stop, but not that of "D.C." or "Jr.".
+_ENDING = re.compile(r"(?:[^\W\d]{3}|\d|\s[a-z]{2})[.!?]+[\"')]?$")
+_IDEOGRAPHIC_SENTENCE = re.compile(r"\w{4}[\u3002\uff01\uff1f]")
+
+
+class CaptionError(InputError):
+    """The file holds prose."""
+
+
+def read(data: bytes, name: object) -> list[str]:
+    text = texts.read(data, name)
+    if "\0" in text.rstrip("\0"):
+        raise InputError(f"{name} is not a text file.")
+    tags = texts.split(text, _SEPARATORS)
+    if _is_prose(text, tags):
+        raise CaptionError(f"{name} holds a caption, not tags.")
+    return tags
+
+
+def add(data: bytes, name: object, tags: Sequence[str]) -> tuple[bytes, list[str]]:
+    """The file with the tags that it lacked after its last, in its own style, and those tags."""
+    known = read(data, name)
+    if not (added := collect.lacking(known, tags)):
+        return data, []
+    text, codec = texts.decode(data, name)
+    body, newline = text.rstrip(), "\r\n" if "\r\n" in text else "\r" if "\r" in text else "\n"
+    if len(known) > 1 and len(texts.split(body, "\r\n")) == len(known):
+        separator = newline
+    else:
+        separator = "," if "," in body and ", " not in body else ", "
+    more = separator.join(texts.quote(tag, _SEPARATORS) for tag in added)
+    if texts.is_windows(text):
+        try:
+            more = more.encode("cp1252").decode("ascii", "surrogateescape")
+        except UnicodeError as error:
+            raise InputError(f"{name} cannot hold {more}; save it as UTF-8.") from error
+    joint = "" if not known else separator.removeprefix(",") if body[-1] == "," else separator
+    edited = texts.encode(body + joint + more + (text[len(body) :] if text else "\n"), codec)
+    try:
+        if read(edited, name) == known + added:
+            return edited, added
+    except CaptionError:
+        pass
+    raise InputError(f"{name} would no longer read as its tags with {', '.join(added)} added.")
+
+
+def remove(data: bytes, name: object, tags: Sequence[str]) -> bytes:
+    """The file without the last mention of each tag, and without its separator."""
+    text, codec = texts.decode(data, name)
+    for key in map(collect.tag_key, tags):
+        listed = list(texts.items(text, _SEPARATORS))
+        for index, (tag, (start, end)) in reversed(list(enumerate(listed))):
+            if collect.tag_key(texts.legible(tag)) == key:
+                if index:
+                    start = listed[index - 1][1][1]
+                elif len(listed) > 1:
+                    end = listed[1][1][0]
+                text = text[:start] + text[end:]
+                break
+    return texts.encode(text, codec)
+
+
+def _is_prose(text: str, items: list[str]) -> bool:
+    """Whether sentences hold half of the words, or phrases run up to a full stop."""
+    lines = {line.strip() for line in text.splitlines()}
+    words = in_sentences = 0
+    for item in items:
+        shortest = (
+            3 if _ENDING.search(item) else 4 if _OPENING.match(item) else 5 if item in lines else 6
+        )
+        count = len(item.split())
+        words += count
+        in_sentences += count if count >= shortest else 0
+    return bool(
+        2 * in_sentences >= words > 0
+        or (words >= 2 * len(items) > 0 and _ENDING.search(items[-1]))
+        or _IDEOGRAPHIC_SENTENCE.search(text)
+    )

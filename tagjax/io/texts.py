@@ -1,0 +1,78 @@
+"""Text as editors and spreadsheets save it, and lists of tags within it.
+
+The encoding is never guessed from statistics, which misread a file of a few words. Bytes that are
+not UTF-8 are kept as lone surrogates, so that an edited text is written back with every other
+byte as it was.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from tagjax.errors import InputError
+
+# The mark that the wide encodings start with, or the zeros in two Latin letters that lack it.
+_WIDE = {
+    "utf-32-le": re.compile(rb"\xff\xfe\0\0|[^\0]\0\0\0[^\0]\0\0\0"),
+    "utf-32-be": re.compile(rb"\0\0\xfe\xff|\0\0\0[^\0]\0\0\0[^\0]"),
+    "utf-16-le": re.compile(rb"\xff\xfe|[^\0]\0[^\0]\0"),
+    "utf-16-be": re.compile(rb"\xfe\xff|\0[^\0]\0[^\0]"),
+}
+_WINDOWS = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
+_STRAY = re.compile("[\udc80-\udcff]")
+# Bytes that Windows-1252 lacks, or more accents in a row than its languages have.
+_FOREIGN = re.compile("[\udc81\udc8d\udc8f\udc90\udc9d]|[\udc80-\udcff][^\0-\x7f]{3}")
+
+
+def decode(data: bytes, name: object) -> tuple[str, str]:
+    """A text and its codec, from which `encode` gives `data` again."""
+    codec = next((codec for codec, start in _WIDE.items() if start.match(data)), "utf-8")
+    try:
+        return data.decode(codec, "surrogateescape"), codec
+    except UnicodeError as error:
+        raise InputError(f"{name} is not whole {codec} text; save it as UTF-8.") from error
+
+
+def encode(text: str, codec: str) -> bytes:
+    return text.encode(codec, "surrogateescape" if codec == "utf-8" else "surrogatepass")
+
+
+def is_windows(text: str) -> bool:
+    """Whether a text from `decode` has bytes that are not Unicode."""
+    return not text.isascii() and bool(_STRAY.search(text))
+
+
+def legible(text: str) -> str:
+    """A text from `decode`, with the bytes that are not Unicode read as Windows-1252."""
+    return (text.translate(_WINDOWS) if is_windows(text) else text).lstrip("\ufeff")
+
+
+def read(data: bytes, name: object) -> str:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252. What looks like none of them is refused."""
+    text, _ = decode(data, name)
+    if is_windows(text) and _FOREIGN.search(text):
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")
+    return legible(text)
+
+
+def items(text: str, separators: str) -> Iterator[tuple[str, tuple[int, int]]]:
+    """The tags of a list, and where each stands. One in double quotes may hold a separator."""
+    for match in _item(separators).finditer(text):
+        yield match[0].strip() if match[1] is None else match[1].replace('""', '"'), match.span()
+
+
+def split(text: str, separators: str) -> list[str]:
+    return [tag for tag, _ in items(text, separators)]
+
+
+def quote(tag: str, separators: str) -> str:
+    """`tag` as an item of a list."""
+    if tag.startswith(('"', "[")) or any(separator in tag for separator in separators):
+        return '"' + tag.replace('"', '""') + '"'
+    return tag
+
+
+@functools.cache
+def _item(separators: str) -> re.Pattern[str]:
+    quoted = rf'"((?:[^"\r\n]|"")*+)"(?=[ \t]*(?:[{separators}]|\Z))'
+    return re.compile(rf"{quoted}|[^\s\ufeff{separators}][^{separators}]*")

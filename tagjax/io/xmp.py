@@ -1,0 +1,138 @@
+"""Reading the keywords of an XMP packet.
+
+A keyword with a path is spelt `Places|France|Paris`, whichever list it comes from.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from lxml import etree
+
+from tagjax.errors import InputError
+from tagjax.io import collect, texts
+
+MAX_BYTES = 64 << 20
+RDF_NAMESPACE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+RDF = f"{{{RDF_NAMESPACE}}}"
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_BOOKKEEPING = ("darktable|", "_digikam_internal_tags_|")
+
+
+class Property(NamedTuple):
+    """A list of keywords."""
+
+    prefix: str
+    namespace: str
+    name: str
+    container: str = "Bag"
+    separator: str = "|"
+
+    @property
+    def tag(self) -> str:
+        return f"{{{self.namespace}}}{self.name}"
+
+
+SUBJECT = Property("dc", "http://purl.org/dc/elements/1.1/", "subject")
+HIERARCHY = Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject")
+TAGS_LIST = Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq", "/")
+PROPERTIES = (SUBJECT, HIERARCHY, TAGS_LIST)
+
+
+def read(data: bytes, name: object, problems: list[str]) -> list[str]:
+    """A packet's keywords. A broken packet gives what can be salvaged, and a problem."""
+    text, _ = decode(data, name)
+    if is_blank(text):
+        return []
+    try:
+        return keywords(parse(text, name))
+    except InputError as error:
+        whole_tags = _BARE_AMPERSAND.sub("&amp;", text[text.find("<") : text.rfind(">") + 1])
+        try:
+            salvaged = keywords(parse(whole_tags, name, recover=True))
+        except InputError:
+            raise error from None
+        problems.append(f"{str(error).rstrip('.')}; keywords salvaged: {len(salvaged)}.")
+        return salvaged
+
+
+def decode(data: bytes, name: object) -> tuple[str, str]:
+    """As `texts.decode`, but in the encoding that the XML declares if that is not Unicode."""
+    if not (declared := _DECLARED.match(data)):
+        return texts.decode(data, name)
+    codec = declared[1].decode()
+    try:
+        return data.decode(codec), codec
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{name} is not text in {codec}, as it declares.") from error
+
+
+def is_blank(text: str) -> bool:
+    return not text.strip("\ufeff \t\r\n")
+
+
+def parse(text: str, name: object, recover: bool = False) -> etree._Element:
+    """The root element. libxml2 refuses elements that nest more than 256 deep."""
+    if "<!DOCTYPE" in text:  # XMP has none, and entities can be declared nowhere else.
+        raise InputError(f"{name} has a DOCTYPE, which XMP does not allow.")
+    parser = etree.XMLParser(encoding="utf-8", recover=recover, resolve_entities=False)
+    data = texts.legible(text).strip("\0 \t\r\n").encode(errors="replace")
+    try:
+        root = etree.fromstring(data, parser)
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{name} is broken XML ({' '.join(error.msg.split())}).") from error
+    if root is None or not (
+        root.tag.endswith("}xmpmeta") or any(True for _ in root.iter(RDF + "RDF"))
+    ):
+        raise InputError(f"{name} is not XMP.")
+    return root
+
+
+def descriptions(root: etree._Element) -> list[etree._Element]:
+    """Those of the picture itself. Nested ones describe a face, or a file that went into it."""
+    return [child for rdf in root.iter(RDF + "RDF") for child in rdf.iterchildren(etree.Element)]
+
+
+def entries(root: etree._Element, prop: Property) -> Iterator[tuple[str, etree._Element]]:
+    """Each value of a property, and the list item, property or description that holds it."""
+    for description in descriptions(root):
+        if (value := description.get(prop.tag)) is not None:
+            yield value, description
+        for element in description.iterchildren(prop.tag):
+            for item in element.findall(f"*/{RDF}li") or [element]:
+                qualified = item.find(f".//{RDF}value")
+                yield "".join((item if qualified is None else qualified).itertext()), item
+
+
+def lists(root: etree._Element) -> dict[Property, list[tuple[str, etree._Element]]]:
+    """The keywords in each list, and the elements that hold them."""
+    found = {
+        prop: [(collect.tidy(value), item) for value, item in entries(root, prop) if value.strip()]
+        for prop in PROPERTIES
+    }
+    # digiKam parts a path with "/"; the other lists tell where a slash belongs to a name.
+    spelt = {tag.replace("|", "/"): tag for tag, _ in found[SUBJECT] + found[HIERARCHY]}
+    found[TAGS_LIST] = [
+        (spelt.get(tag, tag.replace("/", "|")), item) for tag, item in found[TAGS_LIST]
+    ]
+    return found
+
+
+def keywords(root: etree._Element) -> list[str]:
+    return list(dict.fromkeys(tag for listed in lists(root).values() for tag, _ in listed))
+
+
+def steps(tags: Iterable[str]) -> set[str]:
+    """The keys of the names along the paths among `tags`."""
+    return {collect.tag_key(step) for tag in tags if "|" in tag for step in tag.split("|")}
+
+
+def without_bookkeeping(tags: list[str]) -> list[str]:
+    """Drops a manager's own paths, and the flat keywords that it makes of their steps."""
+    own = {tag for tag in tags if tag.lower().startswith(_BOOKKEEPING)}
+    if not own:
+        return tags
+    kept = [tag for tag in tags if tag not in own]
+    made = steps(own) - steps(kept)
+    return [tag for tag in kept if collect.tag_key(tag) not in made]

@@ -1,0 +1,207 @@
+"""Adding keywords to an XMP sidecar, and taking them out.
+
+The edits are spliced into the text, so all else stays byte for byte. Writing the parsed tree
+out again would respell attributes, quotes, line ends and padding.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from xml.sax import saxutils
+
+from lxml import etree
+
+from tagjax.errors import InputError
+from tagjax.io import collect, texts, xmp
+from tagjax.io.xmp import HIERARCHY, RDF, SUBJECT, TAGS_LIST, Property
+
+_NEW = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="{xmp.RDF_NAMESPACE}">
+  <rdf:Description rdf:about=""/>
+ </rdf:RDF>
+</x:xmpmeta>
+<?xpacket end="w"?>
+"""
+_MARKUP = re.compile(
+    r"""<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?]]>|<(?P<closing>/?)(?:[^>"']++|"[^"]*"|'[^']*')++>""",
+    re.DOTALL,
+)
+_ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+
+
+def add(
+    data: bytes, name: object, tags: Sequence[str], inherited: Sequence[str]
+) -> tuple[bytes, list[str]]:
+    """The sidecar with the tags that it lacked, and those tags. Empty `data` starts a new one.
+
+    Managers let a sidecar's keywords hide the picture's own, so one that has none yet starts
+    from `inherited`. Some read only the lists of paths where there are any, so those lists get
+    the flat tags too, unless a path ends in the tag or passes through it.
+    """
+    text, codec = xmp.decode(data, name)
+    packet = _Packet(*((_NEW, "utf-8") if xmp.is_blank(text) else (text, codec)), name)
+    known = xmp.keywords(packet.root)
+    start = [] if known else collect.lacking([], inherited)
+    if not (added := collect.lacking(known + start, tags)):
+        return data, []
+    new = start + added
+    in_paths = xmp.steps(known + new)
+
+    def for_paths(tags: list[str]) -> list[str]:
+        return [tag for tag in tags if collect.tag_key(tag) not in in_paths]
+
+    listed = xmp.lists(packet.root)
+    packet.extend(SUBJECT, [tag for tag in new if "|" not in tag])
+    if listed[HIERARCHY]:
+        packet.extend(HIERARCHY, for_paths(new))
+    elif any("|" in tag for tag in new):
+        packet.extend(HIERARCHY, for_paths(known + new))
+    if listed[TAGS_LIST]:
+        packet.extend(TAGS_LIST, for_paths(new))
+    if collect.lacking(xmp.keywords(packet.root), known + new):
+        raise InputError(f"{name} keeps its keywords in a form that tagjax cannot add to.")
+    return packet.encode(), added
+
+
+def remove(data: bytes, name: object, tags: Sequence[str]) -> bytes:
+    """The sidecar without these tags, in whichever of its lists they now are."""
+    text, codec = xmp.decode(data, name)
+    if xmp.is_blank(text):
+        return data
+    packet, keys = _Packet(text, codec, name), set(map(collect.tag_key, tags))
+    listed = [entry for entries in xmp.lists(packet.root).values() for entry in entries]
+    packet.cut(
+        [item for tag, item in listed if collect.tag_key(tag) in keys and item.tag == RDF + "li"]
+    )
+    return packet.encode()
+
+
+class _Span(NamedTuple):
+    """Where an element stands. One with no closing tag has its content at its end."""
+
+    start: int
+    content: int
+    content_end: int
+    end: int
+
+
+class _Packet:
+    """A text and its tree. Each edit parses the text again, so none can leave it broken."""
+
+    def __init__(self, text: str, codec: str, name: object) -> None:
+        self._codec, self._name = codec, name
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._is_unicode = codec.startswith("utf") and not texts.is_windows(text)
+        self._load(text)
+
+    def encode(self) -> bytes:
+        return texts.encode(self._text, self._codec)
+
+    def extend(self, prop: Property, tags: list[str]) -> None:
+        if not tags:
+            return
+        values = [tag.replace("|", prop.separator) for tag in tags]
+        if (container := self._container(prop)) is None:
+            values = self._take_single_values(prop) + values
+            container = self._new_container(prop)
+        item = _name(container, "li")
+        self._insert(container, [f"<{item}>{saxutils.escape(value)}</{item}>" for value in values])
+
+    def cut(self, elements: list[etree._Element]) -> None:
+        text = self._text
+        for span in sorted((self._spans[element] for element in elements), reverse=True):
+            text = text[: span.start].rstrip(" \t\r\n") + text[span.end :]
+        self._load(text)
+
+    def _load(self, text: str) -> None:
+        self._text, self.root = text, xmp.parse(text, self._name)
+        self._spans: dict[etree._Element, _Span] = {}
+        elements = self.root.iter(etree.Element)
+        unclosed: list[tuple[etree._Element, re.Match[str]]] = []
+        for match in _MARKUP.finditer(text):
+            if match["closing"] == "/":
+                element, opening = unclosed.pop()
+                self._spans[element] = _Span(*opening.span(), *match.span())
+            elif match["closing"] == "" and match[0].endswith("/>"):
+                self._spans[next(elements)] = _Span(*match.span(), match.end(), match.end())
+            elif match["closing"] == "":
+                unclosed.append((next(elements), match))
+
+    def _splice(self, start: int, end: int, text: str) -> None:
+        if not self._is_unicode:
+            text = text.encode("ascii", "xmlcharrefreplace").decode()
+        self._load(self._text[:start] + text + self._text[end:])
+
+    def _container(self, prop: Property) -> etree._Element | None:
+        found = (
+            container
+            for description in xmp.descriptions(self.root)
+            for element in description.iterchildren(prop.tag)
+            for container in element.iterchildren(RDF + "Bag", RDF + "Seq", RDF + "Alt")
+        )
+        return next(found, None)
+
+    def _take_single_values(self, prop: Property) -> list[str]:
+        """Cuts out a property that is a bare attribute or element, where a list should be."""
+        values = []
+        while entry := next(xmp.entries(self.root, prop), None):
+            value, holder = entry
+            values += [value] if value.strip() else []
+            if prop.tag in holder.attrib:
+                span = self._spans[holder]
+                for match in _ATTRIBUTE.finditer(self._text, span.start, span.content):
+                    prefix, _, name = match[1].partition(":")
+                    if (holder.nsmap.get(prefix), name) == (prop.namespace, prop.name):
+                        self._splice(*match.span(), "")
+                        break
+            elif holder.tag == prop.tag and not len(holder):
+                self.cut([holder])
+            else:
+                raise InputError(f"{self._name} has a {prop.name} that is not a list.")
+        return values
+
+    def _new_container(self, prop: Property) -> etree._Element:
+        if next(self.root.iter(RDF + "RDF"), None) is None:
+            self._insert(self.root, [f'<rdf:RDF xmlns:rdf="{xmp.RDF_NAMESPACE}"/>'])
+        if not xmp.descriptions(self.root):
+            rdf = next(self.root.iter(RDF + "RDF"))
+            self._insert(rdf, [f'<{_name(rdf, "Description")} {_name(rdf, "about")}=""/>'])
+        description, prefix = xmp.descriptions(self.root)[0], prop.prefix
+        while description.nsmap.get(prefix, prop.namespace) != prop.namespace:
+            prefix += "_"
+        if prefix not in description.nsmap:
+            span = self._spans[description]
+            end = span.content - (2 if span.content == span.end else 1)
+            self._splice(end, end, f' xmlns:{prefix}="{prop.namespace}"')
+            description = xmp.descriptions(self.root)[0]
+        name, container = f"{prefix}:{prop.name}", _name(description.getparent(), prop.container)
+        self._insert(description, [f"<{name}>", f" <{container}/>", f"</{name}>"])
+        if (made := self._container(prop)) is None:
+            raise InputError(f"{self._name} has namespaces that tagjax cannot add to.")
+        return made
+
+    def _insert(self, parent: etree._Element, lines: list[str]) -> None:
+        """Adds lines after the last child, indented as it is."""
+        span, children = self._spans[parent], list(parent.iterchildren(etree.Element))
+        outer = self._line_start(parent)
+        inner = self._line_start(children[-1]) if children else outer and outer + " "
+        text = "".join(inner + line for line in lines)
+        if span.content == span.end:
+            name = _name(parent, etree.QName(parent).localname)
+            self._splice(span.end - 2, span.end, f">{text}{outer}</{name}>")
+        else:
+            end = len(self._text[: span.content_end].rstrip(" \t\r\n"))
+            self._splice(end, end, text)
+
+    def _line_start(self, element: etree._Element) -> str:
+        """The line break and indent before an element, or nothing if it does not start a line."""
+        start = self._spans[element].start
+        line = self._text.rfind("\n", 0, start)
+        indent = self._text[line + 1 : start]
+        return self._newline + indent if line >= 0 and not indent.strip(" \t") else ""
+
+
+def _name(element: etree._Element, name: str) -> str:
+    """`name` under the prefix that `element` has."""
+    return f"{element.prefix}:{name}" if element.prefix else name
