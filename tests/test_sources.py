@@ -1,8 +1,5 @@
-import io
-
 import numpy as np
 import pytest
-from PIL import Image
 
 import tagjax
 from tagjax.io import images, sample
@@ -76,37 +73,3 @@ def test_the_sample_is_small_and_whole():
     assert not {"hash", "unsorted"} & set(clipart.vocabulary)
     assert tagjax.embed(clipart).shape == (len(clipart), 768)
     assert max(images.decode(clipart._load(clipart.images[-1]), "", 100).size) <= 112
-
-
-def decoded(picture, kind, side=50, **options):
-    data = io.BytesIO()
-    picture.save(data, kind, **options)
-    return np.asarray(images.decode(data.getvalue(), "x", side))
-
-
-@pytest.mark.parametrize(
-    ("picture", "kind", "options", "colour"),
-    [
-        (Image.new("RGBA", (8, 8), (255, 0, 0, 128)), "PNG", {}, (255, 127, 127)),
-        (Image.new("P", (8, 8), 0), "GIF", {"transparency": 0}, (255, 255, 255)),
-        (Image.new("LA", (8, 8), (0, 0)), "PNG", {}, (255, 255, 255)),
-        (Image.new("I;16", (8, 8), 0x8000), "PNG", {}, (128, 128, 128)),
-        (Image.new("CMYK", (8, 8), (255, 0, 0, 0)), "JPEG", {}, (0, 255, 255)),
-    ],
-)
-def test_a_picture_looks_as_in_a_viewer(picture, kind, options, colour):
-    np.testing.assert_allclose(decoded(picture, kind, **options)[4, 4], colour, atol=2)
-
-
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
-def test_orientation_is_applied_once(kind):
-    picture, exif = Image.new("RGB", (40, 20)), Image.Exif()
-    picture.paste("white", (0, 0, 20, 20))
-    exif[0x0112] = 6
-    pixels = decoded(picture, kind, exif=exif)
-    assert pixels.shape == (40, 20, 3) and pixels[5, 10, 0] > 240 and pixels[35, 10, 0] < 15
-
-
-def test_a_large_picture_shrinks_in_strips_as_it_would_whole():
-    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (901, 310, 3), np.uint8))
-    np.testing.assert_array_equal(decoded(picture, "PNG"), picture.reduce(3))

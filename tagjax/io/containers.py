@@ -118,7 +118,7 @@ def _png_text(kind: bytes, chunk: bytes) -> Blocks:
     if not profile:
         yield "XMP", text
         return
-    block = bytes.fromhex(b"".join(text.split()[2:]).decode())  # After a name and a length.
+    block = bytes.fromhex(text.strip().split(b"\n", 2)[-1].decode())  # After a name and a length.
     if block.startswith(_XMP):
         yield "XMP", block[len(_XMP) :]
     else:

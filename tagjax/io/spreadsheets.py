@@ -1,8 +1,8 @@
 """CSV files that go to a spreadsheet, and that come back from one."""
 
+import contextlib
 import csv
 import io
-import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -72,18 +72,19 @@ def encode(rows: Iterable[Sequence[str]]) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def parse(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
-    """The table under the first line that `is_header`, whichever separator it has, if any is."""
-    lines = io.StringIO(text, newline="")
-    for number, line in enumerate(itertools.islice(lines, _HEADER_WITHIN), 1):
+def parse(text: str, path: Path, fit: Callable[[list[str]], int]) -> Sheet | None:
+    """The table under the first line and separator whose columns `fit` best, if any do at all."""
+    lines, best, found = io.StringIO(text, newline="").readlines(), 0, None
+    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
         for separator in _SEPARATORS:
-            try:
+            with contextlib.suppress(csv.Error):
                 header = [cell.strip() for cell in next(_reader([line], separator, strict=False))]
-            except csv.Error:
-                continue
-            if is_header([column(name) for name in header]):
-                return Sheet(header, separator, list(_rows(lines, path, number, header, separator)))
-    return None
+                if (score := fit([column(name) for name in header])) > best:
+                    best, found = score, (number, header, separator)
+    if found is None:
+        return None
+    number, header, separator = found
+    return Sheet(header, separator, list(_rows(lines[number:], path, number, header, separator)))
 
 
 def _rows(

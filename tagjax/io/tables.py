@@ -30,7 +30,7 @@ def parse(data: bytes, path: Path, problems: list[str]) -> Tagged:
     if path.suffix.lower() in json_tables.SUFFIXES or text.lstrip().startswith('{"'):
         return json_tables.parse(text, path)
     sheet = spreadsheets.parse(text, path, _names_tags) or spreadsheets.parse(
-        text, path, _names_images
+        text, path, _beside_images
     )
     if sheet is None:
         raise _no_header(path)
@@ -46,12 +46,13 @@ def encode(tagged: Mapping[str, Sequence[str]]) -> bytes:
     return spreadsheets.encode([("image", "tags"), *rows])
 
 
-def _names_images(columns: list[str]) -> bool:
-    return len(columns) > 1 and any(name in columns for name in IMAGE_NAMES)
+def _beside_images(columns: list[str]) -> int:
+    """The number of named columns beside that of the images, if there is one."""
+    return sum(map(bool, columns)) - 1 if any(name in columns for name in IMAGE_NAMES) else 0
 
 
 def _names_tags(columns: list[str]) -> bool:
-    return _names_images(columns) and any(
+    return _beside_images(columns) > 0 and any(
         name in LIST_NAMES + PAIR_NAMES or _NUMBERED.fullmatch(name) for name in columns
     )
 
@@ -87,9 +88,9 @@ def _read_sheet(sheet: Sheet, path: Path, problems: list[str]) -> Tagged:
     if only_marks or not _names_tags(columns):
         tags = _marked(sheet, others, path, problems)
     elif listed is not None:
-        texts_ = [";".join(row[listed : None if runs_on else listed + 1]) for row in rows]
+        lists = [";".join(row[listed : None if runs_on else listed + 1]) for row in rows]
         is_pairs = 2 * len({row[image] for row in rows}) <= len(rows)
-        tags = _split([from_text(text) for text in texts_], is_pairs, path, problems)
+        tags = _split([from_text(text) for text in lists], is_pairs, path, problems)
     else:
         chosen = [i for i in others if i == single or _NUMBERED.fullmatch(columns[i])]
         tags = [[from_text(row[index]) for index in chosen] for row in rows]

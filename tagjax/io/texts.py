@@ -19,6 +19,7 @@ _WIDE = {
     "utf-16-be": re.compile(rb"\xfe\xff|\0[^\0]\0[^\0]"),
 }
 _WINDOWS = {0xDC00 + n: bytes([n]).decode("cp1252", "replace") for n in range(128, 256)}
+_WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _STRAY = re.compile("[\udc80-\udcff]")
 # Bytes that Windows-1252 lacks, or more accents in a row than its languages have.
 _FOREIGN = re.compile("[\udc81\udc8d\udc8f\udc90\udc9d]|[\udc80-\udcff][^\0-\x7f]{3}")
@@ -49,6 +50,8 @@ def legible(text: str) -> str:
 
 def read(data: bytes, name: object) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252. What looks like none of them is refused."""
+    if data.startswith(_WORKBOOKS):
+        raise InputError(f"{name} is a workbook or an archive, not text; save it as CSV.")
     text, _ = decode(data, name)
     if is_windows(text) and _FOREIGN.search(text):
         raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8.")

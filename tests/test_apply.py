@@ -1,0 +1,447 @@
+"""Applying and undoing never lose a file or a tag."""
+
+import errno
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tagjax
+from tagjax.io import collect, journal, suggestions, tag_files, xmp, xmp_edits
+from tagjax.workflows.apply import apply, undo
+from tests.libraries import (
+    FIXTURES,
+    MANAGED,
+    MANAGERS,
+    exiftool,
+    fill,
+    judged,
+    needs_exiftool,
+    packet,
+    picture,
+    sidecar,
+    snapshot,
+    subjects,
+    tags_of,
+)
+
+ROOT = FIXTURES.parent.parent
+AWKWARD = ["=1+1", "R&D <1>", "Paris, France", "東京", "007", "AC/DC"]
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def suggest(tmp_path, photos):
+    """Fills the library, and writes {image: tags} as the suggestions for it."""
+
+    def write(files, tagged, source=photos):
+        fill(photos, files)
+        rows = [(image, tag, 0.5) for image, tags in tagged.items() for tag in tags]
+        suggestions.write(tmp_path / "out", source, rows)
+        return tmp_path / "out"
+
+    return write
+
+
+def only_grew(before, after):
+    rest = iter(after)
+    return all(byte in rest for byte in before)
+
+
+@needs_exiftool
+def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
+    files = {f"{name}.jpg.xmp": sidecar(name) for name in MANAGERS}
+    files["wide.jpg.xmp"] = ("\ufeff" + sidecar("digikam").decode()).encode("utf-16-le")
+    files["bare.jpg.xmp"] = packet(attributes='dc:subject="sky" dc:format="image/jpeg"')
+    files |= {name.removesuffix(".xmp"): picture() for name in files}
+    files["new.jpg"] = picture(xmp=sidecar("lightroom"))
+    images = [name for name in files if name.endswith(".jpg")]
+    out = suggest(files, {image: [*AWKWARD, "Animals|dog"] for image in images})
+    before, original = judged(photos, "-ext", "xmp", "."), snapshot(photos)
+    assert apply(out) == (["Added 42 tags to 6 xmp sidecars."], [])
+    after = judged(photos, "-ext", "xmp", ".")
+    before["./new.jpg.xmp"] = {
+        "Subject": ["sky", "Paris"],
+        "HierarchicalSubject": ["sky", "Places|Paris"],
+    }
+    for name, fields in after.items():
+        expected = dict(before[name], Subject=before[name]["Subject"] + AWKWARD)
+        if "TagsList" in expected:
+            expected["TagsList"] = [*expected["TagsList"], *AWKWARD, "Animals/dog"]
+        paths = fields.pop("HierarchicalSubject")
+        assert {*expected.pop("HierarchicalSubject", ()), *AWKWARD, "sky", "Animals|dog"} <= set(
+            paths
+        )
+        assert fields == expected, name
+    assert tags_of(photos)["digikam.jpg"] == MANAGED | {*AWKWARD, "Animals|dog"}
+    applied = snapshot(photos)
+    assert all(applied[image] == original[image] for image in images)
+    assert apply(out) == (["No file was changed."], []) and snapshot(photos) == applied
+    assert undo(out) == (["Restored 6 files."], []) and snapshot(photos) == original
+    assert undo(out).lines == ["There is nothing to undo."]
+
+
+@needs_exiftool
+def test_the_documented_command_copies_our_tags_in_and_keeps_the_rest(suggest, photos):
+    own = picture(xmp=subjects("own", "both").encode())
+    files = {"d/a.jpg": own, "d/a.jpg.xmp": subjects("both"), "b.jpg": own}
+    apply(suggest(files, {"d/a.jpg": ["Paris, France", "a|b"]}))
+    manual = (ROOT / "docs" / "sidecars.md").read_text().replace("\\\n", "")
+    command = shlex.split(re.search(r"^ +exiftool (.*) PHOTOS$", manual, re.MULTILINE)[1])
+    exiftool(photos, [*command, "."], [*command, "."])
+    fields = judged(photos, "d/a.jpg")["d/a.jpg"]
+    assert fields["Subject"] == ["own", "both", "Paris, France"]
+    assert "a|b" in fields["HierarchicalSubject"] and (photos / "b.jpg").read_bytes() == own
+
+
+SIDECARS = [
+    *map(sidecar, MANAGERS),
+    sidecar("digikam").replace(b"\n", b"\r\n"),
+    *(subjects("café").encode(codec) for codec in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+    b'<?xml version="1.0" encoding="ISO-8859-1"?>' + subjects("sky").encode(),
+    subjects("sky").replace("rdf:", "").replace(":rdf", "").encode(),
+    packet().replace("http://purl.org/dc/elements/1.1/", "urn:other").encode(),
+    packet("<dc:subject><rdf:Bag></rdf:Bag></dc:subject>").encode(),
+]
+TAGS = st.lists(
+    st.text(st.sampled_from("aé猫🐈 ,&<>\"']"), min_size=1).map(collect.tidy).filter(bool),
+    min_size=1,
+    max_size=3,
+)
+
+
+@pytest.mark.parametrize("data", SIDECARS, ids=range(len(SIDECARS)))
+@given(TAGS)
+def test_a_sidecar_only_grows(data, tags):
+    known, problems = set(xmp.read(data, "x", [])), []
+    edited, added = xmp_edits.add(data, "x", tags, [])
+    assert only_grew(data, edited) and set(added) == set(tags)
+    assert set(xmp.read(edited, "x", problems)) == known | set(tags) and not problems
+    assert xmp_edits.remove(edited, "x", added) == data or not known
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/"/>',
+        f'<rdf:RDF xmlns:rdf="{xmp.RDF_NAMESPACE}"></rdf:RDF>',
+        packet("<dc:subject/>"),
+        packet("<dc:subject><rdf:Bag/></dc:subject>"),
+    ],
+)
+def test_a_sidecar_with_no_keywords_starts_from_the_pictures(text):
+    edited, added = xmp_edits.add(text.encode(), "x", ["Own", "new"], ["own"])
+    assert xmp.read(edited, "x", []) == ["own", "new"] and added == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "codec"),
+    [
+        ("a, b", 'a, b, é, "c, d"', "utf-8"),
+        ("a,b,\n", 'a,b,é,"c, d"\n', "utf-8-sig"),
+        ("a\r\nb\r\n", 'a\r\nb\r\né\r\n"c, d"\r\n', "utf-16"),
+        ("thé\n", 'thé, é, "c, d"\n', "cp1252"),
+    ],
+)
+def test_a_text_file_keeps_its_style(before, after, codec):
+    edited, added = tag_files.add(before.encode(codec), "x", ["é", "c, d"])
+    assert edited == after.encode(codec)
+    assert tag_files.remove(edited, "x", added) == before.replace(",\n", "\n").encode(codec)
+
+
+@pytest.mark.parametrize(
+    ("files", "image", "written"),
+    [
+        ("x.jpg", "x.jpg", "x.jpg.xmp"),
+        ("x.NEF", "x.NEF", "x.xmp"),
+        ("x.jpg x.nef", "x.jpg", "x.xmp"),
+        ("x.jpg x.nef x.xmp", "x.nef", "x.xmp"),
+        ("x.jpg y.jpg y.xmp", "x.jpg", "x.xmp"),
+        ("x.jpg d/y.jpg d/y.xmp", "x.jpg", "x.xmp"),
+        ("x.jpg y.jpg y.jpg.xmp d/a.jpg d/a.xmp d/b.jpg d/b.xmp", "x.jpg", "x.jpg.xmp"),
+        ("x.jpg x.nef y.nef y.nef.xmp", "x.jpg", "x.jpg.xmp x.nef.xmp"),
+        ("x.JPG x.XMP x.jpg.xmp", "x.JPG", "x.XMP x.jpg.xmp"),
+        ("x.jpg x.png y.jpg y.xmp", "x.png", "x.png.xmp"),
+        ("x.jpg x.png x.xmp", "x.jpg", "x.jpg.xmp"),
+        ("x.jpg x.jpg.png y.jpg y.xmp", "x.jpg.png", "x.jpg.png.xmp"),
+        ("x.jpg y.jpg y.txt", "x.jpg", "x.txt"),
+        ("x.jpg y.jpg y.jpg.txt", "x.jpg", "x.jpg.txt"),
+        ("caf\udce9.jpg", "caf\udce9.jpg", "caf\udce9.jpg.xmp"),
+    ],
+    ids=range(15),
+)
+def test_sidecars_are_named_as_the_folder_names_them(suggest, photos, files, image, written):
+    contents = {"xmp": subjects("sky"), "txt": "sky"}
+    out = suggest(
+        {name: contents.get(name[-3:].lower(), "") for name in files.split()}, {image: ["new"]}
+    )
+    before = snapshot(photos)
+    apply(out)
+    assert {name for name, data in snapshot(photos).items() if data != before.get(name)} == set(
+        written.split()
+    )
+    assert sum("new" in tags for tags in tags_of(photos).values()) == 1
+    undo(out)
+    assert snapshot(photos) == before
+
+
+def test_the_usual_spelling_is_written_and_a_path_brings_its_end(suggest, photos):
+    files = {"a.jpg": b"", "b.jpg": b"", "b.xmp": sidecar("lightroom")}
+    apply(suggest(files, {"a.jpg": ["SKY ", "places|paris"]}))
+    assert tags_of(photos)["a.jpg"] == MANAGED
+
+
+def test_what_must_not_be_written_is_skipped_and_listed(suggest, photos):
+    files = {f"{name}.jpg": picture() for name in "abcdef"} | {"../outside.jpg": b""}
+    files |= {"a.xmp": subjects("sky")[:-9], "b.xmp": subjects("sky"), "e.txt": "A dog on a beach."}
+    tagged = {image: ["new"] for image in files if image.endswith("jpg")}
+    out = suggest(files, tagged | {"f.jpg": ["???"], str(photos.parent / "outside.jpg"): ["new"]})
+    (photos / "b.xmp").chmod(0o444)
+    (photos / "c.xmp").symlink_to("gone.xmp")
+    (photos / "d.xmp").symlink_to("empty.jpg")
+    before = snapshot(fill(photos, {"empty.jpg": b""}))
+    problems = " ".join(apply(out).problems)
+    for cause in ("broken XML", "read-only", "c.xmp", "another kind", "../outside.jpg", "spoilt"):
+        assert cause in problems
+    assert "e.txt holds a caption" in " ".join(apply(out, to="txt").problems)
+    after = snapshot(photos)
+    assert {name: after[name] for name in before} == before
+    assert after.keys() - before.keys() == {"e.xmp", "a.txt", "b.txt", "c.txt", "d.txt"}
+    assert sorted(path.name for path in photos.parent.iterdir()) == ["out", "outside.jpg", "photos"]
+
+
+def test_links_and_permissions_stay(suggest, photos):
+    out = suggest({"a.jpg": b"", "../store/a.xmp": subjects("sky")}, {"a.jpg": ["new"]})
+    real = photos.parent / "store" / "a.xmp"
+    (photos / "a.xmp").symlink_to(real)
+    real.chmod(0o640)
+    os.utime(real, (0, 0))
+    for step, tags in [(apply, {"sky", "new"}), (undo, {"sky"})]:
+        step(out)
+        assert (photos / "a.xmp").is_symlink() and tags_of(photos)["a.jpg"] == tags
+        assert real.stat().st_mode & 0o777 == 0o640 and real.stat().st_mtime > 0
+
+
+def test_a_dry_run_writes_nothing(suggest, photos, tmp_path):
+    out = suggest(
+        {"a.jpg": b"", "r.csv": "image,tag,decision\na.jpg,new,accept\na.jpg,no,reject"}, {}
+    )
+    before = snapshot(tmp_path)
+    lines = apply(out, photos / "r.csv", dry_run=True).lines
+    assert lines[0] == f"{photos / 'a.jpg.xmp'}: new" and lines[1].startswith("Would add 1 tag ")
+    assert snapshot(tmp_path) == before
+
+
+def test_a_rejection_holds_until_it_is_accepted(suggest, photos):
+    reviews = {
+        "no.csv": "image,tag,decision\na.jpg,Sea,reject",
+        "yes.csv": "image,tag\n./a.jpg,sea",
+    }
+    out = suggest({"a.jpg": b""} | reviews, {"a.jpg": ["sea", "sky"]})
+    apply(out, photos / "no.csv")
+    apply(out)
+    assert suggestions.rejected(out) == {("a.jpg", "sea")} and tags_of(photos)["a.jpg"] == {"sky"}
+    apply(out, photos / "yes.csv")
+    assert suggestions.rejected(out) == set() and tags_of(photos)["a.jpg"] == {"sky", "sea"}
+    for left in ({"sky"}, set()):
+        undo(out)
+        assert tags_of(photos)["a.jpg"] == left
+
+
+def test_undo_takes_only_our_tags_from_a_file_that_has_changed(suggest, photos):
+    files = {
+        "a.jpg": b"",
+        "a.xmp": sidecar("digikam"),
+        "b.jpg": picture(xmp=subjects("own").encode()),
+        "c.jpg": b"",
+        "c.xmp": subjects("sky"),
+    }
+    out = suggest(files, {"a.jpg": ["new", "sky"], "b.jpg": ["new", "own"], "c.jpg": ["new"]})
+    apply(out)
+    (photos / "a.xmp").write_bytes((photos / "a.xmp").read_bytes().replace(b"Dusk", b"Dawn"))
+    fill(photos, {"b.xmp": subjects("own", "NEW", "mine")})
+    (photos / "c.xmp").unlink()
+    lines, problems = undo(out)
+    assert "2 files changed since" in lines[1] and "c.xmp has been moved" in problems[0]
+    assert (photos / "a.xmp").read_bytes() == sidecar("digikam").replace(b"Dusk", b"Dawn")
+    assert (photos / "b.xmp").read_text() == subjects("own", "mine")
+
+
+def test_undo_can_be_tried_again(suggest, photos):
+    out = suggest({"a.jpg": b"", "d/b.jpg": b""}, {"a.jpg": ["new"], "d/b.jpg": ["new"]})
+    apply(out)
+    (photos / "d").rename(photos / "away")
+    assert "undo again" in undo(out).problems[-1]
+    (photos / "away").rename(photos / "d")
+    fill(photos, {"a.jpg.xmp": subjects("new")})  # The owner's own, by now.
+    assert undo(out).problems == [] and tags_of(photos) == {"a.jpg": {"new"}, "d/b.jpg": set()}
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_a_table_gets_a_new_merged_table(suggest, photos, kind):
+    files = {"t.csv": "image,tags\nb.jpg,sky\na.jpg,\n", "a.jpg": b""}
+    out = suggest(files, {"a.jpg": [*AWKWARD, "a;b"]}, photos / "t.csv")
+    before = snapshot(photos)
+    apply(out, to=None if kind == "csv" else kind)
+    apply(suggest({}, {"b.jpg": ["sea"]}, photos / "t.csv"), to=kind)
+    merged = tags_of(out / f"completed.{kind}")
+    assert list(merged.items()) == [("b.jpg", {"sky", "sea"}), ("a.jpg", {*AWKWARD, "a;b"})]
+    assert apply(out, to=kind).lines == ["No file was changed."] and snapshot(photos) == before
+    undo(out)
+    undo(out)
+    assert not (out / f"completed.{kind}").exists()
+
+
+def test_a_tables_pictures_can_get_sidecars(suggest, photos):
+    files = {"t.csv": "image,tags\na.jpg,\nb.jpg,\n", "a.jpg": b""}
+    out = suggest(files, {"a.jpg": ["sky"], "b.jpg": ["sky"]}, photos / "t.csv")
+    assert "no picture" in apply(out, to="xmp").problems[0]
+    assert tags_of(photos) == {"a.jpg": {"sky"}}
+
+
+@pytest.fixture
+def mixed(suggest, photos):
+    """Suggestions that change one sidecar and make another, and the library before and after."""
+    out = suggest(
+        {"a.jpg": b"", "a.xmp": sidecar("lightroom"), "b.jpg": b""},
+        {"a.jpg": ["new"], "b.jpg": ["new"]},
+    )
+    before = snapshot(photos)
+    apply(out)
+    after = snapshot(photos)
+    undo(out)
+    return out, before, after
+
+
+def crashes(step, out, monkeypatch):
+    """Lays out the files as a kill would leave them at each call that reaches the disk."""
+    states = []
+
+    def watched(call):
+        def run(*arguments, **options):
+            states.append(snapshot(out.parent))
+            result = call(*arguments, **options)
+            states.append(snapshot(out.parent))
+            return result
+
+        return run
+
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "replace", "unlink", "utime"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        step(out)
+    states = [state for state, _ in itertools.groupby(states)]
+    assert len(states) > 4
+    for state, previous in zip(states, states[:1] + states, strict=False):
+        log = "out/journal/1.jsonl"
+        is_appending = len(state.get(log, b"")) > len(previous.get(log, state.get(log, b"")))
+        for variant in [state, state | {log: state[log][:-7]}] if is_appending else [state]:
+            shutil.rmtree(out.parent)
+            yield fill(out.parent, variant)
+
+
+@pytest.mark.parametrize(("killed", "then"), [(apply, []), (apply, [apply]), (undo, [])])
+def test_a_kill_at_any_point_loses_nothing(mixed, photos, monkeypatch, killed, then):
+    out, before, after = mixed
+    if killed is undo:
+        apply(out)
+    for _ in crashes(killed, out, monkeypatch):
+        now = snapshot(photos)
+        assert all(now.get(name) in (before.get(name), after[name]) for name in after)
+        for step in then:
+            assert step(out).problems == [] and snapshot(photos) == after
+        assert undo(out).problems == [] and snapshot(photos) == before
+
+
+def test_undo_spares_a_tag_that_a_killed_apply_never_wrote(mixed, photos, monkeypatch):
+    out, _, _ = mixed
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(journal, "replace", interrupt)
+        apply(out)
+    fill(photos, {"a.xmp": subjects("new")})
+    undo(out)
+    assert tags_of(photos)["a.jpg"] == {"new"}
+
+
+@pytest.mark.parametrize("room", range(1, 9))
+def test_a_full_disk_stops_with_every_file_whole(mixed, photos, monkeypatch, room):
+    out, before, after = mixed
+    calls = itertools.count(1)
+
+    def fsync(_):
+        if next(calls) >= room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(tagjax.InputError, match="No space"):
+        patch.setattr(os, "fsync", fsync)
+        apply(out)
+    assert all(data in (before.get(name), after[name]) for name, data in snapshot(photos).items())
+    assert undo(out).problems == [] and snapshot(photos) == before
+
+
+def test_a_managers_write_in_the_meantime_is_not_overwritten(mixed, photos, monkeypatch):
+    monkeypatch.setattr(shutil, "copystat", lambda *_: fill(photos, {"a.xmp": subjects("mine")}))
+    assert "another program" in apply(mixed[0]).problems[0]
+    assert tags_of(photos) == {"a.jpg": {"mine"}, "b.jpg": {"new"}}
+
+
+def test_two_applies_do_not_run_at_once(mixed, photos, tmp_path):
+    for folder, source in [(mixed[0], "other"), (tmp_path / "other", photos)]:
+        with journal.locked(folder, source), pytest.raises(tagjax.InputError, match="at work"):
+            apply(mixed[0])
+
+
+def test_mistakes_are_named(suggest, photos, tmp_path):
+    files = {
+        "a.jpg": b"",
+        "x.csv": "image,tag\nz.jpg,a",
+        "y.csv": "image,tag,decision\na.jpg,a,maybe",
+    }
+    out = suggest(files, {"a.jpg": ["new"]})
+    apply(out)
+    for message, mistake in {
+        "not a folder that": lambda: undo(photos),
+        "Unknown value for --to": lambda: apply(out, to="xml"),
+        "Cannot read": lambda: apply(out, photos / "none.csv"),
+        "names no picture": lambda: apply(out, photos / "x.csv"),
+        "line 2: the decision 'maybe'": lambda: apply(out, photos / "y.csv"),
+        "choose another folder": lambda: suggestions.write(out, tmp_path, []),
+        "is missing": lambda: (photos.rename(tmp_path / "moved"), undo(out)),
+    }.items():
+        with pytest.raises(tagjax.InputError, match=message):
+            mistake()
+
+
+def test_a_folder_of_version_1_opens(tmp_path):
+    shutil.copytree(FIXTURES / "applied_v1", tmp_path, dirs_exist_ok=True)
+    out, photos = tmp_path / "out", tmp_path / "photos"
+    assert suggestions.rejected(out) == {("a.jpg", "sea")}
+    record = json.loads((out / "source.json").read_text())
+    fill(out, {"source.json": json.dumps(record | {"source": str(photos)})})
+    assert undo(out) == (["Restored 2 files."], [])
+    assert snapshot(photos) == {"a.jpg": b"", "a.xmp": subjects("sky").encode(), "b.jpg": b""}
+    fill(out, {"source.json": json.dumps(record | {"format_version": 2})})
+    with pytest.raises(tagjax.InputError, match="upgrade tagjax"):
+        undo(out)
+
+
+def test_applying_does_not_load_jax():
+    code = "import sys, tagjax.workflows.apply; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -1,0 +1,235 @@
+"""Reading the tags of a folder."""
+
+import os
+import struct
+import zlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageFile
+
+import tagjax
+from tagjax.io import embedded, folders, xmp
+from tests.libraries import (
+    FIXTURES,
+    MANAGED,
+    MANAGERS,
+    exiftool,
+    fill,
+    needs_exiftool,
+    packet,
+    picture,
+    sidecar,
+    subjects,
+    tags_of,
+)
+
+KINDS = {"jpg": "JPEG", "png": "PNG", "webp": "WEBP", "tif": "TIFF", "gif": "GIF", "avif": "AVIF"}
+
+
+def with_segment(marker, data, jpeg=None):
+    jpeg = jpeg or picture()
+    return jpeg[:2] + struct.pack(">BBH", 0xFF, marker, len(data) + 2) + data + jpeg[2:]
+
+
+def with_iptc(fields, jpeg=None):
+    resource = b"8BIM\x04\x04\0\0" + struct.pack(">I", len(fields)) + fields
+    return with_segment(0xED, b"Photoshop 3.0\0" + resource, jpeg)
+
+
+def keyword(value):
+    return b"\x1c\x02\x19" + struct.pack(">H", len(value)) + value
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@needs_exiftool
+def test_we_read_what_exiftool_writes(tmp_path, monkeypatch):
+    pictures = {suffix: picture(kind) for suffix, kind in KINDS.items()}
+    pictures["heic"] = (FIXTURES / "turned.heic").read_bytes()
+    in_xmp = {"sky", "café", "東京", "Paris, France", "1999", "R&D <1>"}
+    subject = [f"-XMP-dc:Subject={tag}" for tag in in_xmp]
+    old, with_exif = ["jpg", "png", "tif"], ["jpg", "png", "tif", "webp", "avif", "heic"]
+    groups = {
+        "xmp": ([*subject, "-HierarchicalSubject=a|b"], pictures, in_xmp | {"a|b"}),
+        "latin": (["-IPTC:Keywords=café", "-IPTC:Keywords=sky"], old, {"café", "sky"}),
+        "utf8": (["-CodedCharacterSet=UTF8", "-IPTC:Keywords=東京"], old, {"東京"}),
+        "windows": (["-XMP:all=", "-XPKeywords=東京;new york"], with_exif, {"東京", "new york"}),
+        "all": (["-Subject=a", "-IPTC:Keywords=b", "-XPKeywords=c"], old, {"a", "b", "c"}),
+        # So much that the keywords go to a JPEG's extended XMP, and to several IPTC segments.
+        "many": (
+            [f"-Subject={n:060}" for n in range(1200)],
+            ["jpg"],
+            {f"{n:060}" for n in range(1200)},
+        ),
+        "more": (
+            [f"-Keywords={n:060}" for n in range(1200)],
+            ["jpg"],
+            {f"{n:060}" for n in range(1200)},
+        ),
+    }
+    commands, expected = [[*subject, "bare.xmp"]], {"bare.bmp": in_xmp}
+    fill(tmp_path, {"bare.bmp": picture("BMP")})
+    for group, (arguments, suffixes, tags) in groups.items():
+        names = {f"{group}-{suffix}.{suffix}": pictures[suffix] for suffix in suffixes}
+        fill(tmp_path, names)
+        commands.append(["-overwrite_original", *arguments, *names])
+        expected |= dict.fromkeys(names, tags)
+    exiftool(tmp_path, *commands)
+    monkeypatch.setattr(ImageFile.ImageFile, "load", None)
+    assert tags_of(tmp_path) == expected
+    assert tagjax.read(tmp_path)._problems == ()
+
+
+def test_all_places_are_merged(tmp_path):
+    inside = with_iptc(keyword("thé".encode()), picture(xmp=subjects("Sea").encode()))
+    files = {"a.JPG": inside, "a.XMP": subjects("short"), "a.jpg.xmp": subjects("long", " sea ")}
+    files |= {"a.txt": 'sea, "Paris, France"', "a.nef": b"", "a.nef.xmp": subjects("raw")}
+    files |= {"é.jpg": b"", "e\u0301.xmp": subjects("sea"), "b.CR3": b"", "b.xmp": subjects("lone")}
+    files |= {"@eaDir/a.JPG/thumb.jpg": b"", "Previews.lrdata/1.jpg": b"", "orphan.xmp": "<"}
+    assert tags_of(fill(tmp_path, files)) == {
+        "a.JPG": {"thé", "sea", "short", "long", "Paris, France", "raw"},
+        "b.CR3": {"lone"},
+        "é.jpg": {"sea"},
+    }
+    assert (
+        folders.photo_key("d/x.jpg") == folders.photo_key("d/x.NEF") != folders.photo_key("d/x.png")
+    )
+
+
+@pytest.mark.parametrize("manager", MANAGERS)
+def test_paths_are_kept_and_bookkeeping_is_not(tmp_path, manager):
+    assert tags_of(fill(tmp_path, {"a.jpg": b"", "a.xmp": sidecar(manager)})) == {"a.jpg": MANAGED}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(
+            subjects("café").encode(codec)
+            for codec in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")
+        ),
+        ('\n<?xml version="1.0" encoding="macintosh"?>' + subjects("café")).encode("mac_roman"),
+        '<?xml version="1.0" encoding="UTF-16"?>' + subjects("caf&#xe9;", "", " ") + "\0",
+        subjects("<rdf:Description><rdf:value>café</rdf:value></rdf:Description>"),
+        subjects("café").replace("Bag", "Seq").replace("dc:", "p:").replace(":dc", ":p"),
+        packet(attributes='dc:subject="café"'),
+        packet("<dc:subject>café</dc:subject>"),
+    ],
+)
+def test_a_sidecar_reads_the_same_however_it_was_saved(tmp_path, data):
+    read = tagjax.read(fill(tmp_path, {"a.jpg": b"", "a.xmp": data}))
+    assert (read.vocabulary, read._problems) == (("café",), ())
+
+
+def test_what_is_broken_is_salvaged_and_listed(tmp_path):
+    entity = '<!DOCTYPE x [<!ENTITY e "expanded">]>' + subjects("&e;")
+    sidecars = {
+        "cut": (subjects("sky", "beach").partition("ch<")[0], {"sky"}, "broken XML"),
+        "ampersand": (subjects("R&D"), {"R&D"}, "salvaged: 1"),
+        "entity": (entity, set(), "DOCTYPE"),
+        "wide": (entity.encode("utf-16"), set(), "DOCTYPE"),
+        "deep": (packet("<a>" * 10**5), set(), "broken XML"),
+        "other": ("<html/>", set(), "not XMP"),
+        "zeros": (bytes(99), set(), "broken XML"),
+        "huge": (b"", set(), "limit of 64 MiB"),
+    }
+    bomb = png_chunk(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(bytes(65 << 20), 1))
+    exif = with_segment(0xE1, b"Exif\0\0II*\0\xff\xff\0\0", picture(xmp=subjects("sky").encode()))
+    pictures = {
+        "iptc.jpg": (with_iptc(keyword(b"sky") + keyword(b"beach")[:-2]), {"sky"}, "cut short"),
+        "exif.jpg": (exif, {"sky"}, "EXIF"),
+        "short.jpg": (picture(xmp=subjects("sky").encode())[:99], set(), "cut short"),
+        "bomb.png": (picture("PNG")[:-12] + bomb, set(), "larger than 64 MiB"),
+    }
+    fill(tmp_path, {f"{name}.xmp": data for name, (data, _, _) in sidecars.items()})
+    fill(tmp_path, {f"{name}.jpg": b"" for name in sidecars})
+    fill(tmp_path, {name: data for name, (data, _, _) in pictures.items()})
+    os.truncate(tmp_path / "huge.xmp", xmp.MAX_BYTES + 1)
+    problems, found = tagjax.read(tmp_path)._problems, tags_of(tmp_path)
+    assert len(problems) == len(found)
+    for name, (_, tags, message) in (sidecars | pictures).items():
+        assert found[name if "." in name else name + ".jpg"] == tags
+        assert any(f"{os.sep}{name}" in p and message in p for p in problems), name
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "AVIF", "TIFF", "PNG"])
+def test_no_damage_to_a_picture_stops_the_reading(tmp_path, kind):
+    exif = Image.Exif()
+    exif[0x9C9E] = "sky\0".encode("utf-16-le")
+    whole, path = picture(kind, exif=exif, xmp=subjects("sea").encode()), tmp_path / "a"
+    path.write_bytes(whole)
+    assert "sky" in embedded.read(path, [])
+    for position in range(min(len(whole), 500)):
+        for damaged in (b"", b"\0" + whole[position + 1 :], b"\xff" + whole[position + 1 :]):
+            path.unlink()
+            path.write_bytes(whole[:position] + damaged)
+            assert len(embedded.read(path, [])) <= 2
+
+
+def test_png_xmp_after_the_pixels_is_found(tmp_path):
+    chunk = png_chunk(
+        b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(subjects("sky").encode())
+    )
+    png = picture("PNG")
+    assert tags_of(fill(tmp_path, {"a.png": png[:-12] + chunk + png[-12:]})) == {"a.png": {"sky"}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A dog on a beach.",
+        "a photo of a cat",
+        "dog running on the beach\n",
+        "Sunset over the bay, taken from the pier.",
+        "On the beach, at dusk, with friends.",
+        "a woman standing in a field, sunset, golden hour",
+        "一只狗在海滩上奔跑。",
+    ],
+)
+def test_a_caption_is_not_learnt(tmp_path, text):
+    read = tagjax.read(fill(tmp_path, {"a.jpg": b"", "a.txt": text}))
+    assert read.vocabulary == () and "prose" in read._problems[0]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        ["statue of liberty"],
+        ["new york", "Washington D.C."],
+        ["museum of modern art", "Martin Luther King Jr."],
+        ["1girl", "looking at viewer", "hand on own hip", "!?"],
+        ["the lord of the rings", "book", "old paper", "map", "candle light"],
+        ["€5"],
+    ],
+)
+@pytest.mark.parametrize("separator", [", ", "\r\n"])
+def test_long_tags_are_not_a_caption(tmp_path, tags, separator):
+    assert tags_of(fill(tmp_path, {"a.jpg": b"", "a.txt": separator.join(tags)})) == {
+        "a.jpg": set(tags)
+    }
+
+
+@given(
+    st.lists(
+        st.sampled_from(["<", ">", "&", "&#0;", "</rdf:li>", "<a>", "<!--", "\0", '"', "é"])
+    ).map("".join)
+)
+def test_any_text_in_a_packet_gives_keywords_or_an_input_error(text):
+    try:
+        assert "sky" in xmp.read(subjects("sky", text).encode(), "a.xmp", [])
+    except tagjax.InputError as error:
+        assert "a.xmp" in str(error)
+
+
+def test_links_and_pipes_end(tmp_path):
+    root = fill(tmp_path / "root", {"z/a.jpg": b"", "b.jpg": b"", "../beside.jpg": b""})
+    for name, target in {"album": "z", "up": "..", "self.jpg": "self.jpg", "b.xmp": "gone"}.items():
+        (root / name).symlink_to(target)
+    for name in ("pipe.jpg", "b.txt", "b.nef"):
+        os.mkfifo(root / name)
+    read = tagjax.read(root)
+    assert read.images == ("b.jpg", "z/a.jpg") and len(read._problems) == 4
