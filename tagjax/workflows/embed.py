@@ -16,9 +16,10 @@ from tagjax.errors import InputError
 from tagjax.io import feature_cache, guillaumin, images
 from tagjax.numerics import chunks
 from tagjax.types import Collection
+from tagjax.workflows.pictures import Pictures, progress
 
 _WORDS = 16
-_Picture = tuple[bytes, np.ndarray]  # Its key in the cache, and its pixels.
+_Picture = tuple[str, np.ndarray]  # Its name, and its pixels.
 
 
 def embed(
@@ -39,7 +40,17 @@ def embed(
     """
     if not isinstance(collection, Collection):
         raise InputError(f"embed takes what tagjax.read returns, not {type(collection).__name__}.")
-    if not weights and backbone in collection._features:
+    pictures = Pictures(collection._load)
+    features = embed_readable(collection, pictures, backbone, as_folder(weights))
+    pictures.refuse_problems(len(collection))
+    return features
+
+
+def embed_readable(
+    collection: Collection, pictures: Pictures, backbone: str, folder: Path | None
+) -> Any:
+    """As `embed`, but the pictures that end up in `pictures.problems` get rows of zeros."""
+    if not folder and backbone in collection._features:
         return collection._features[backbone].copy()
     name, _, descriptors = backbone.partition(":")
     names = descriptors.split(",") if descriptors else []
@@ -51,7 +62,7 @@ def embed(
         return guillaumin.read_blocks(collection._benchmark, collection.images, names)
     chosen = backbones.find(name)
     columns = chosen.columns(names)
-    features = _run_network(collection, name, as_folder(weights))
+    features = _run_network(collection, pictures, name, folder)
     return {block: features[:, part] for block, part in columns.items()} or features
 
 
@@ -72,82 +83,62 @@ def embed_words(
     if isinstance(words, str):
         raise InputError(f"embed_words takes a list of words, such as [{words!r}].")
     prompts = [chosen.text.prompt.format(word) for word in words]
-    tokens = chosen.text.tokenize(chosen.release.find(folder, "tokenizer.json"), prompts)
-    network = compiled(chosen.text.network(Weights(chosen.release.find(folder))))
-    features = np.zeros((len(tokens), chosen.width), np.float32)
-    for part in tqdm(chunks.slices(len(tokens), _WORDS), backbone, delay=2, leave=False):
-        features[part] = np.asarray(network(chunks.pad(tokens[part], _WORDS)))[: len(tokens[part])]
-    return features
+    keys = [feature_cache.key(prompt.encode(errors="replace")) for prompt in prompts]
+    with feature_cache.open_cache(f"{backbone}_words", chosen.release.identify(folder)) as cache:
+        if new := [row for row, key in enumerate(keys) if cache.get(key) is None]:
+            tokenizer = chosen.release.find(folder, "tokenizer.json")
+            tokens = chosen.text.tokenize(tokenizer, [prompts[row] for row in new])
+            network = compiled(chosen.text.network(Weights(chosen.release.find(folder))))
+            for part in tqdm(chunks.slices(len(new), _WORDS), "Tags' names", delay=2, leave=False):
+                computed = np.asarray(network(chunks.pad(tokens[part], _WORDS)))
+                cache.put([keys[row] for row in new[part]], computed[: len(new[part])])
+        return np.array([cache.get(key) for key in keys], np.float32).reshape(-1, chosen.width)
 
 
 def as_folder(weights: str | os.PathLike[str] | None) -> Path | None:
     return Path(weights).expanduser() if weights else None
 
 
-def _run_network(collection: Collection, backbone: str, folder: Path | None) -> np.ndarray:
+def _run_network(
+    collection: Collection, pictures: Pictures, backbone: str, folder: Path | None
+) -> np.ndarray:
     chosen = backbones.find(backbone)
     recipe = repr(
         (chosen.release.identify(folder), tuple(chosen.preprocessing), images.DECODER_VERSION)
     )
     collection._fetch()
+    keys = pictures.keys(collection.images)
     features = np.zeros((len(collection), chosen.width), np.float32)
-    problems: list[str] = []
     with feature_cache.open_cache(backbone, recipe) as cache:
         missing: dict[bytes, list[int]] = collections.defaultdict(list)
-        for row, name in enumerate(tqdm(collection.images, "Checking the cache", delay=2)):
-            try:
-                key = feature_cache.key(collection._load(name))
-            except InputError as error:
-                problems.append(str(error))
+        for row, name in enumerate(collection.images):
+            if name not in keys:
                 continue
-            if (cached := cache.get(key)) is None:
-                missing[key].append(row)
+            if (cached := cache.get(keys[name])) is None:
+                missing[keys[name]].append(row)
             else:
                 features[row] = cached
-        if missing:
-            names = {key: collection.images[rows[0]] for key, rows in missing.items()}
-            with tqdm(desc=backbone, total=len(missing), unit="picture", mininterval=1) as progress:
-                pictures = _decode(collection, names, chosen.preprocessing, problems)
-                for keys, computed in _compute(chosen, folder, pictures):
-                    cache.put(keys, computed)
-                    for key, values in zip(keys, computed, strict=True):
-                        features[missing[key]] = values
-                    progress.update(len(keys))
-    if problems:
-        shown = " ".join(problem.rstrip(".") + "." for problem in problems[:5])
-        raise InputError(f"{len(problems)} of {len(collection)} pictures cannot be read. {shown}")
+        if missing:  # Copies of a file are decoded once.
+            firsts = [collection.images[rows[0]] for rows in missing.values()]
+            decoded = pictures.pixels(progress(firsts, backbone), chosen.preprocessing)
+            for names, computed in _compute(chosen, folder, decoded):
+                cache.put([keys[name] for name in names], computed)
+                for name, values in zip(names, computed, strict=True):
+                    features[missing.pop(keys[name])] = values
+    for first, *copies in ([collection.images[row] for row in rows] for rows in missing.values()):
+        pictures.share_problem(first, copies)
     return features
-
-
-def _decode(
-    collection: Collection,
-    names: dict[bytes, str],
-    preprocessing: backbones.Preprocessing,
-    problems: list[str],
-) -> Iterator[_Picture]:
-    def decode(key: bytes) -> _Picture | None:
-        try:
-            data = collection._load(names[key])
-            if feature_cache.key(data) != key:
-                raise InputError(f"{names[key]} changed while it was being read.")
-            picture = images.decode(data, names[key], preprocessing.longest_side)
-        except InputError as error:
-            problems.append(str(error))
-            return None
-        return key, preprocessing.resize(picture)
-
-    return filter(None, chunks.parallel_map(decode, names))
 
 
 def _compute(
     backbone: backbones.Backbone, folder: Path | None, pictures: Iterable[_Picture]
-) -> Iterator[tuple[list[bytes], np.ndarray]]:
+) -> Iterator[tuple[list[str], np.ndarray]]:
     network = backbone.load(folder)
     size = backbone.batch_size
 
-    def compute(batch: list[_Picture]) -> tuple[list[bytes], np.ndarray]:
+    def compute(batch: list[_Picture]) -> tuple[list[str], np.ndarray]:
         pixels = chunks.pad(np.stack([pixels for _, pixels in batch]), size)
-        return [key for key, _ in batch], np.asarray(network(pixels))[: len(batch)]
+        return [name for name, _ in batch], np.asarray(network(pixels))[: len(batch)]
 
     return chunks.parallel_map(compute, _batches(pictures, size))
 

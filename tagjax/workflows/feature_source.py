@@ -7,8 +7,9 @@ import numpy as np
 from flax import nnx
 
 from tagjax import backbones, types
-from tagjax.io import arrays, images
+from tagjax.io import arrays
 from tagjax.workflows.embed import as_folder, embed
+from tagjax.workflows.pictures import Pictures
 
 
 class FeatureSource(NamedTuple):
@@ -31,9 +32,8 @@ class FeatureSource(NamedTuple):
 
     def pixels(self, rows: np.ndarray) -> list[np.ndarray]:
         """Some pictures, as the backbone takes them."""
-        preprocessing = backbones.find(self.backbone).preprocessing
-        return [
-            preprocessing.resize(images.decode(data, name, preprocessing.longest_side))
-            for name in (self.collection.images[row] for row in rows)
-            for data in [self.collection._load(name)]
-        ]
+        pictures = Pictures(self.collection._load)
+        names = [self.collection.images[row] for row in rows]
+        decoded = list(pictures.pixels(names, backbones.find(self.backbone).preprocessing))
+        pictures.refuse_problems(len(names))
+        return [pixels for _, pixels in decoded]

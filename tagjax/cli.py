@@ -1,0 +1,290 @@
+"""The `tagjax` command. Each subcommand imports its workflow, so only three of them load JAX."""
+
+import argparse
+import difflib
+import io
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from absl import app, flags, logging
+from absl.flags import argparse_flags
+
+from tagjax.errors import InputError, check_count, check_number
+
+if TYPE_CHECKING:
+    from tagjax.workflows.apply import Report
+    from tagjax.workflows.choosing import Limits
+    from tagjax.workflows.library import Inputs
+
+_ABOUT = """Completes the tags of your pictures, in your own words.
+
+  tagjax suggest ~/Pictures --out=review     then open review/review.html
+  tagjax apply review --accepted=reviewed.csv
+  tagjax undo review
+
+Only apply and undo write to your collection, and never to a picture."""
+
+
+def tags(arguments: argparse.Namespace) -> None:
+    """Print the tags that were read.
+
+    A line of JSON for each picture, in the order that the rows of --features must have:
+      {"image": "2019/beach.jpg", "tags": ["sand", "sea"]}
+    """
+    from tagjax.io import sources
+
+    photos = sources.read(arguments.source)
+    _say(photos._problems)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the terminal is.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    starts, columns = photos.tags.indptr.tolist(), photos.tags.indices.tolist()
+    for row, image in enumerate(photos.images):
+        names = [photos.vocabulary[tag] for tag in columns[starts[row] : starts[row + 1]]]
+        print(json.dumps({"image": image, "tags": names}, ensure_ascii=False))
+
+
+def suggest(arguments: argparse.Namespace) -> None:
+    """Suggest the missing tags.
+
+    Learns from the tagged pictures, and writes suggestions.csv, doubtful.csv and review.html in
+    --out. The collection is not changed. Run it again with the same --out, and it computes only
+    new and changed pictures, and leaves out what you rejected.
+    """
+    from tagjax.workflows import suggest
+
+    others = arguments.method, arguments.new_tags, arguments.model
+    print(*suggest.run(_inputs(arguments), arguments.out, _limits(arguments), *others), sep="\n")
+
+
+def apply(arguments: argparse.Namespace) -> None:
+    """Add the suggested tags, or the reviewed ones.
+
+    It only adds tags, to sidecar files or to a new table, and never touches a picture. Without
+    --accepted it adds every row of suggestions.csv that was not rejected before.
+    """
+    from tagjax.workflows import apply
+
+    _report(apply.apply(arguments.folder, arguments.accepted, arguments.to, arguments.dry_run))
+
+
+def undo(arguments: argparse.Namespace) -> None:
+    """Take back the last apply; again, the one before.
+
+    A file that has not changed since gets its bytes back. From one that has, only the tags that
+    apply added are removed.
+    """
+    from tagjax.workflows import apply
+
+    _report(apply.undo(arguments.folder))
+
+
+def evaluate(arguments: argparse.Namespace) -> None:
+    """Tell how well it will work on your collection.
+
+    Hides known tags and counts how many come back: for each method, for each tag with the first
+    method, and for partly tagged and untagged pictures apart. The collection is not changed.
+    """
+    from tagjax.workflows import evaluate
+
+    names = (arguments.method or "").replace(",", " ").split()
+    print(evaluate.run(_inputs(arguments), names, _limits(arguments)))
+
+
+def fit(arguments: argparse.Namespace) -> None:
+    """Learn once, and save a model for other pictures.
+
+    `tagjax suggest OTHER --model=DIR` then tags any collection in this one's words.
+    """
+    from tagjax.workflows import fit
+
+    print(fit.run(_inputs(arguments), arguments.model, arguments.method, arguments.new_tags))
+
+
+def run(argv: Sequence[str] | None = None) -> NoReturn:
+    """The script's entry point. `argv` leaves out the program's name."""
+    app.run(main, ["tagjax", *(sys.argv[1:] if argv is None else argv)], flags_parser=parse_flags)
+
+
+def parse_flags(argv: list[str]) -> argparse.Namespace:
+    parser = _Parser(prog="tagjax", description=_ABOUT, epilog="More: tagjax COMMAND --help")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(function: Callable[[argparse.Namespace], None]) -> "_Parser":
+        about = (function.__doc__ or "").replace("\n    ", "\n")
+        summary = about.partition("\n")[0]
+        made = commands.add_parser(function.__name__, help=summary, description=about)
+        made.set_defaults(command=function, parser=made)
+        if function in (apply, undo):
+            made.add_argument("folder", metavar="DIR", type=_path, help="The --out of suggest.")
+        else:
+            about = "A folder of pictures, or a table of tags (CSV, TSV, JSON Lines, COCO JSON)."
+            made.add_argument("source", metavar="SOURCE", type=_source, help=about)
+        return made
+
+    command(tags)
+
+    this = command(suggest)
+    this.flag("--out", "DIR", "Where results, rejections and the journal go.", _path, required=True)
+    _add_limits(this)
+    this.flag("--model", "DIR", "Use a model from `tagjax fit`, and learn nothing.", _path)
+    _add_learning(this)
+
+    this = command(apply)
+    this.flag("--accepted", "FILE", "The review page's download, or an edited table.", _path)
+    this.add_argument(
+        "--to",
+        choices=("xmp", "txt", "csv", "jsonl"),
+        help="Sidecars of this kind, or a new table of all tags. By default, as SOURCE has them.",
+    )
+    this.add_argument("--dry_run", action="store_true", help="Say what would change, and stop.")
+
+    command(undo)
+
+    this = command(evaluate)
+    _add_limits(this)
+    _add_learning(this, several=True)
+
+    this = command(fit)
+    this.flag("--model", "DIR", "Where the model goes.", _path, required=True)
+    _add_learning(this)
+
+    arguments, unknown = parser.parse_known_args(argv[1:])
+    if unknown:
+        getattr(arguments, "parser", parser).refuse(unknown[0])
+    if "command" not in arguments:
+        parser.error(f"name a command: {', '.join(commands.choices)}")
+    flags.FLAGS.mark_as_parsed()
+    logging.set_verbosity(logging.WARNING)
+    return arguments
+
+
+def main(arguments: argparse.Namespace) -> int:
+    """Runs the command, and returns the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every tag.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    said = set()
+
+    def show(message: Warning | str, *_: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            _say([message])
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show  # type: ignore[assignment]
+            warnings.filterwarnings("default", category=UserWarning, module="tagjax")
+            warnings.filterwarnings("ignore", module="PIL")  # They name no file.
+            arguments.command(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Or Python's last flush would fail again, aloud.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        _say([error])
+        return 2
+    except MemoryError:
+        _say(["Out of memory; try a part of the collection, or another --method."])
+        return 1
+    except KeyboardInterrupt:
+        _say(["Interrupted. What was finished is kept; run the same command to go on."])
+        return 130
+    return 0
+
+
+class _Parser(argparse_flags.ArgumentParser):
+    """Has no flags but ours, and reports a mistake in one sentence."""
+
+    def __init__(self, **settings: Any):
+        super().__init__(
+            inherited_absl_flags=None,
+            add_help=False,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **settings,
+        )
+        self.add_argument("-h", "--help", action="help", help="Show this help.")
+
+    def flag(self, name: str, value: str, about: str, kind: Any = str, **more: Any) -> None:
+        self.add_argument(name, metavar=value, help=about, type=kind, **more)
+
+    def refuse(self, argument: str) -> NoReturn:
+        near = difflib.get_close_matches(
+            argument.split("=")[0], self._option_string_actions, 1, 0.8
+        )
+        self.error(f"{argument} is not expected" + (f" (did you mean {near[0]}?)" if near else ""))
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tagjax: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
+
+
+def _add_limits(parser: _Parser) -> None:
+    parser.flag("--top", "N", "Tags a picture. Without it, the method picks how many.", int)
+    parser.flag("--min_confidence", "C", "Only suggestions this sure, from 0 to 1.", float)
+
+
+def _add_learning(parser: _Parser, several: bool = False) -> None:
+    lists = {"action": "append", "default": []}
+    about = "Tags to neither learn nor suggest, with commas. Quote patterns: 'Anna,19??,Places|*'."
+    parser.flag("--ignore_tags", "TAGS", about, **lists)
+    if several:
+        parser.flag("--method", "NAMES", "With commas. Default: blend,lsr,most_frequent.")
+    else:
+        about = "Tags that no picture has yet, found by their names. Needs --backbone=siglip_base."
+        parser.flag("--new_tags", "TAGS", about, **lists)
+        parser.flag("--method", "NAME", "Default: blend, the only one with true confidences.")
+    about = "The network that looks at pictures. Default: dinov2_small; siglip_base is slower."
+    parser.flag("--backbone", "NAME", about)
+    parser.flag("--weights", "DIR", "The backbone's files, in place of a download.", _path)
+    about = "Embeddings in place of pixels: a row a picture, in the order of `tagjax tags`."
+    parser.flag("--features", "FILE.npy", about, _path)
+
+
+def _path(text: str) -> Path:
+    if not text:  # Such as a shell variable that is not set.
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(os.path.expanduser(text))  # noqa: PTH111, which raises for an unknown user.
+
+
+def _source(text: str) -> Path | str:
+    """A folder wins over a benchmark of the same name, as it is the one that its owner means."""
+    return _path(text) if _path(text).exists() else text
+
+
+def _inputs(arguments: argparse.Namespace) -> "Inputs":
+    from tagjax.workflows import library, runtime
+
+    runtime.keep_compiled_programs()
+    return library.Inputs(*(getattr(arguments, name) for name in library.Inputs._fields))
+
+
+def _limits(arguments: argparse.Namespace) -> "Limits":
+    from tagjax.workflows.choosing import Limits
+
+    if arguments.top is not None:
+        check_count("--top", arguments.top)
+    if arguments.min_confidence is not None:
+        check_number("--min_confidence", arguments.min_confidence, high=1)
+    return Limits(arguments.top, arguments.min_confidence)
+
+
+def _report(report: "Report") -> None:
+    _say(report.problems)
+    for line in report.lines:
+        print(line)
+
+
+def _say(messages: Iterable[object]) -> None:
+    from tqdm import tqdm
+
+    for message in messages:
+        tqdm.write(f"tagjax: {message}", sys.stderr)  # Above any progress bar.
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,56 @@
+"""origin.json, which `tagjax fit` puts beside a model: what its features and pictures were."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from tagjax.errors import InputError
+from tagjax.io import collect, files
+
+FORMAT_VERSION = 1
+_FILE, _KIND = "origin.json", "model origin"
+
+
+class Origin(NamedTuple):
+    backbone: str | None  # None for features from a file, and for a method that needs none.
+    weights: str | None  # The folder that stood in for the download.
+    # A row for each image that was fitted: its name, and its file's digest in hex or "".
+    pictures: list[tuple[str, str]]
+
+
+def check_folder(folder: Path) -> None:
+    """Refuses, before any slow step, a folder in which a model would replace another's file."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder.")
+    for name, kind in ((_FILE, _KIND), ("model.json", "model")):
+        if (folder / name).exists():
+            files.parse_record(collect.read_bytes(folder, name), folder / name, kind, 1)
+
+
+def write(folder: Path, origin: Origin) -> None:
+    """Follows the model's own files, and names them, so that it is never taken for another's."""
+    record = {"format": f"tagjax {_KIND}", "format_version": FORMAT_VERSION}
+    record |= {"model": _identify(folder)} | origin._asdict()
+    files.write_text(folder / _FILE, json.dumps(record) + "\n")
+
+
+def read(folder: Path, images: int) -> Origin | None:
+    """None if the model that is in the folder now was not saved by `tagjax fit`."""
+    path = folder / _FILE
+    if not path.exists():
+        return None
+    record = files.parse_record(collect.read_bytes(folder, _FILE), path, _KIND, FORMAT_VERSION)
+    try:
+        if record["model"] != _identify(folder):
+            return None
+        pictures = [(str(name), bytes.fromhex(key).hex()) for name, key in record["pictures"]]
+        origin = Origin(record["backbone"], record["weights"], pictures)
+        if len(pictures) != images or not all(isinstance(x, str | None) for x in origin[:2]):
+            raise ValueError("it does not describe the model")
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}); run `tagjax fit` again.") from error
+    return origin
+
+
+def _identify(folder: Path) -> str:
+    return json.loads(collect.read_bytes(folder, "model.json"))["sha256"]

@@ -1,0 +1,110 @@
+"""The command as a program: its help, mistakes, imports, and how it stops."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tagjax.io import sources
+from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
+
+
+def test_tags_prints_json_lines_in_the_order_of_features(photo_folder):
+    (photo_folder / "0.txt").write_text("Été, 東京", encoding="utf-8")
+    (photo_folder / "1.txt").unlink()
+    (photo_folder / "2.xmp").write_text("<broken")
+    done = command("tags", photo_folder)
+    lines = [json.loads(line) for line in done.out.splitlines()]
+    assert [line["image"] for line in lines] == [f"{i}.png" for i in range(10)]
+    assert [line["tags"] for line in lines[:3]] == [["Été", "東京"], [], ["red", "warm"]]
+    assert "2.xmp" in done.err
+
+
+def test_a_folder_wins_over_a_benchmark_of_the_same_name(photo_folder):
+    photo_folder.rename("sample")
+    assert len(command("tags", "sample").out.splitlines()) == 10
+
+
+def test_each_command_has_help():
+    overview = command("--help").out
+    flags = {"tags": "SOURCE", "suggest": "--min_confidence", "apply": "--dry_run", "undo": "DIR"}
+    for name, flag in (flags | {"evaluate": "--ignore_tags", "fit": "--new_tags"}).items():
+        assert f"\n    {name} " in overview and flag in command(name, "--help").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("", "Name a command"),
+        ("sugest t.jsonl", "sugest"),
+        ("suggest t.jsonl", "--out"),
+        ("suggest t.jsonl --out=", "empty"),
+        ("suggest nowhere --out=o", "nowhere"),
+        ("suggest t.jsonl --out=o --min-confidence=1", "did you mean --min_confidence?"),
+        ("suggest t.jsonl --out=o --min_confidence=50", "from 0 to 1"),
+        ("suggest t.jsonl --out=o --top=0", "--top"),
+        ("suggest t.jsonl --out=o --top=two", "'two'"),
+        ("suggest t.jsonl --out=o --method=blnd", "did you mean 'blend'"),
+        ("suggest t.jsonl --out=o --backbone=dino", "'dino'"),
+        ("suggest t.jsonl --out=o", "None of the 120 pictures"),
+        ("suggest t.jsonl --out=o --features=short.npy", "5 rows"),
+        ("suggest t.jsonl --out=o --features=t.jsonl", ".npy"),
+        ("suggest t.jsonl --out=o --features=t.npy --backbone=siglip_base", "16 columns"),
+        ("suggest t.jsonl --out=o --new_tags=fox", "siglip_base"),
+        ("suggest t.jsonl --out=o --ignore_tags=*", "nothing to learn from"),
+        ("suggest t.jsonl --out=o --model=none", "no model in none"),
+        ("suggest t.jsonl --out=t.npy", "is a file"),
+        ("suggest t.jsonl --out=mine", "review.html is not tagjax's"),
+        ("fit t.jsonl --model=mine", "model.json"),
+        ("evaluate t.jsonl --method=lsr,nope", "'nope'"),
+        ("apply mine", "tagjax suggest"),
+        ("apply o --to=exif", "exif"),
+        ("undo o --top=2", "--top"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line_and_writes_nothing(tmp_path, line, cause):
+    write_table(tmp_path / "t.jsonl", *clusters())
+    np.save("short.npy", np.ones((5, 3)))
+    (tmp_path / "mine").mkdir()
+    for name in ("review.html", "model.json"):
+        (tmp_path / "mine" / name).write_text("{}")
+    before = sorted(tmp_path.rglob("*"))
+    done = command(*line.split(), status=2)
+    assert cause in done.err and done.err.count("\n") == 1 and not done.out
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_interrupt_ends_with_a_sentence(monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sources, "read", interrupted)
+    assert "Interrupted" in command("tags", "sample", status=130).err
+
+
+def test_a_closed_pipe_ends_in_silence(photo_folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "tagjax.cli", "tags", photo_folder]
+    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_help_tags_apply_and_undo_do_not_import_jax(photo_folder):
+    command("suggest", photo_folder, "--out=o", CHEAP)
+    code = """
+import sys
+from tagjax import cli
+for line in ("--help", "suggest --help", "tags photos", "apply o", "undo o"):
+    try:
+        cli.run(line.split())
+    except SystemExit as stop:
+        assert stop.code == 0, line
+print("jax" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.endswith("Restored 10 files.\nFalse\n"), done.stderr

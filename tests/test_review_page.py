@@ -1,0 +1,164 @@
+"""review.html in headless Chromium, opened from disk."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tagjax.reports import review
+from tests.commands import CHEAP, command, in_tmp_path, read_csv, suggested  # noqa: F401
+
+playwright = pytest.importorskip("playwright.sync_api")
+_QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+_QUIET += ["--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=_QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if the page raises an error, or asks for anything but a local file."""
+    trouble = []
+    with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
+        page = context.new_page()
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or trouble.append(r.url))
+        yield page
+    assert not trouble
+
+
+def write_page(path, count, **changes):
+    """Generated: picture i has "sea" at a confidence that falls with i, and "tag i" at half."""
+    pictures = [review.Picture(f"day {i % 2}/{i}.jpg", "", "", ["known"]) for i in range(count)]
+    items = [
+        review.Item(i, tag, [(i + 1) % count], ["known"], round(share * (1 - i / count), 4))
+        for i in range(count)
+        for tag, share in (("sea", 1), (f"tag {i % 1000}", 0.5))
+    ]
+    doubtful = [review.Item(1, "known", [2, 3])]
+    made = review.Review("t", "/t", "/o", "apply", True, pictures, items, doubtful, ["A note."])
+    path.write_text(review.render(made._replace(**changes)), encoding="utf-8")
+    return path.as_uri()
+
+
+def press(page, keys):
+    for key in keys.split():
+        page.keyboard.press(key)
+
+
+def choices(page):
+    """A letter for each suggestion in sight: accepted, rejected or neither."""
+    return page.eval_on_selector_all(
+        ".item",
+        "all => all.map(e => e.matches('.accept') ? 'a' : e.matches('.reject') ? 'r' : '-')",
+    )
+
+
+def download(page, path):
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as(path)
+    return read_csv(path)
+
+
+def test_a_review_goes_through_apply_and_users_text_stays_text(page, photo_folder):
+    hostile = ["</script><img src=x onerror=alert(1)>", "=1+1", 'say "cheese"', "東京", "__proto__"]
+    for i in range(10):
+        (photo_folder / f"{i}.txt").write_text("\n".join([*hostile, "shared"]), encoding="utf-8")
+    odd = photo_folder / "=a #1 <b>é%20.png"
+    Image.new("RGB", (900, 600)).save(odd)
+    odd.with_suffix(".txt").write_text("shared")
+    command("suggest", photo_folder, "--out=o", "--top=5", CHEAP)
+    page.goto(Path("o/review.html").absolute().as_uri())
+
+    assert sorted(page.locator(".item .tag").all_inner_texts()) == sorted(hostile)
+    widths = "selector => [...document.querySelectorAll(selector)].map(e => e.naturalWidth)"
+    page.wait_for_function("[...document.images].every(e => e.complete)")
+    assert page.evaluate(widths, ".card img") == [320]
+    assert page.evaluate(widths, ".others img") == [36] * 3
+    press(page, "Space")
+    page.wait_for_function("document.querySelector('#zoom img').naturalWidth == 900")
+    press(page, "Space")
+
+    page.get_by_label("Reject 東京").click()
+    page.click("#accept-rest")
+    assert len(download(page, Path("reviewed.csv"))) == 5
+    assert "--accepted=" in page.inner_text("#next-step")
+    command("apply", "o", "--accepted=reviewed.csv")
+    last = json.loads(command("tags", photo_folder).out.splitlines()[-1])
+    assert last["image"] == odd.name and set(last["tags"]) == {*hostile, "shared"} - {"東京"}
+    command("suggest", photo_folder, "--out=o", "--top=5", CHEAP)
+    page.reload()
+    assert not suggested(Path("o")) and page.inner_text("#empty") == "There is nothing to suggest."
+
+
+def test_keys_and_mouse_decide_and_choices_outlive_a_reload_and_another_run(page, tmp_path):
+    page.goto(write_page(tmp_path / "review.html", 4))
+    press(page, "a r ArrowRight Shift+A r z")
+    assert "".join(choices(page)) == "ar--aa--"
+    press(page, "k u ArrowLeft ArrowDown r")
+    assert "".join(choices(page)) == "ar-ra---"
+    for expected in ("ar-ra--a", "ar-ra---"):  # A second click takes it back.
+        page.get_by_label("Accept tag 3").click()
+        assert "".join(choices(page)) == expected
+    page.reload()
+    assert page.inner_text("#tally") == "2 accepted · 2 rejected · 4 left"
+    page.goto(write_page(tmp_path / "review.html", 5))
+    assert "".join(choices(page)) == "ar-ra-----"
+    page.goto(write_page(tmp_path / "review.html", 4, source="/another"))
+    assert set(choices(page)) == {"-"}
+
+
+def test_filters_bound_what_is_shown_and_what_is_accepted(page, tmp_path):
+    page.goto(write_page(tmp_path / "review.html", 10))
+    page.fill("#confidence", "45")
+    assert page.inner_text("#showing") == "8 suggestions on 6 pictures"
+    press(page, "/ S e a Enter")
+    page.fill("#find-file", "DAY 1")
+    page.select_option("#order", "unsure")
+    assert page.locator(".item small").all_inner_texts() == ["50%", "70%", "90%"]
+    page.click("#accept-rest")
+    assert download(page, tmp_path / "r.csv") == [
+        [f"day 1/{i}.jpg", "sea", confidence, "accept"]
+        for i, confidence in ((1, "0.9"), (3, "0.7"), (5, "0.5"))
+    ]
+    press(page, "Escape")
+    page.select_option("#status", "Undecided")
+    assert page.inner_text("#empty") == "Nothing passes these filters."
+    page.click("#tab-doubtful")
+    press(page, "r")
+    assert page.locator(".item").all_inner_texts() == ["known"]
+    assert page.locator("#why figure").count() == 2 and "0 rejected" in page.inner_text("#tally")
+
+
+def test_choices_stored_in_version_1_are_read(page, tmp_path):
+    page.goto(write_page(tmp_path / "review.html", 2))
+    stored = json.loads((Path(__file__).parent / "fixtures/command_v1/storage.json").read_text())
+    page.evaluate("stored => Object.assign(localStorage, stored)", stored)
+    page.reload()
+    assert "".join(choices(page)) == "ar-a"
+
+
+def test_a_browser_that_stores_nothing_is_said_to(page, tmp_path):
+    page.add_init_script("Storage.prototype.setItem = () => { throw new Error('full'); }")
+    page.goto(write_page(tmp_path / "review.html", 2))
+    press(page, "a")
+    assert page.is_visible("#unsaved") and len(download(page, tmp_path / "r.csv")) == 1
+
+
+def test_twenty_thousand_pictures_keep_the_document_small(page, tmp_path):
+    page.goto(write_page(tmp_path / "review.html", 20_000))
+    page.evaluate("document.getElementById('scroller').scrollTop = 1e9")
+    page.get_by_text("19999.jpg").wait_for()
+    assert page.locator(".card").count() < 50 and page.locator("*").count() < 2500
+    page.click("#accept-rest")
+    page.reload()
+    assert page.inner_text("#tally") == "40,000 accepted · 0 rejected · all done"
