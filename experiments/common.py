@@ -1,6 +1,7 @@
 """Timing, and saving a result beside the scripts with the machine that it came from."""
 
 import json
+import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -32,14 +33,16 @@ def race(functions: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, f
     return {name: statistics.median(lap[name] for lap in laps) for name in functions}
 
 
-def save(name: str, result: dict[str, Any], *peers: str) -> None:
+def save(name: str, result: dict[str, Any], *peers: str, folder: Path = RESULTS) -> None:
     record = result | {"device": runtime.device(), "versions": runtime.versions(*peers)}
-    files.write_text(RESULTS / f"{name}.json", json.dumps(_rounded(record), indent=1) + "\n")
+    text = json.dumps(rounded(record), indent=1)
+    text = re.sub(r"\[[-+.,e\d\s]*\]", lambda numbers: " ".join(numbers[0].split()), text)
+    files.write_text(folder / f"{name}.json", text + "\n")
 
 
-def _rounded(value: Any) -> Any:
+def rounded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _rounded(item) for key, item in value.items()}
+        return {key: rounded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_rounded(item) for item in value]
+        return [rounded(item) for item in value]
     return float(f"{value:.5g}") if isinstance(value, float) else value

@@ -1,7 +1,14 @@
-"""Choosing options one at a time, as the LSR paper does."""
+"""Choosing options on validation data, one at a time, as the LSR paper does."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+
+import tagjax
+from tagjax import types
+from tagjax.evaluation import annotation_metrics, completion_metrics, protocols
+from tagjax.workflows import rows
 
 
 def coordinate_search(
@@ -22,3 +29,23 @@ def coordinate_search(
             best, value = best | {name: winner}, values[winner]
     print(f"Chose {best}: {value:.4f}\n", flush=True)
     return {"options": best, "value": value, "trials": trials}
+
+
+def validation_figure(
+    method: str, backbone: str, splits: int, annotation: bool
+) -> Callable[[dict[str, Any]], float]:
+    """Options -> the method's AR@2, or its top-5 F, over validation splits of Corel5k."""
+    corel = tagjax.read("corel5k")
+    features = types.as_blocks(tagjax.embed(corel, backbone))
+
+    def measure(options: dict[str, Any], seed: int) -> float:
+        trial = protocols.completion(corel, "validation", seed, 0.4, False)
+        if annotation:
+            trial = protocols.annotation(corel, "validation", seed)
+        runner = rows.Runner(rows.make_task(trial, features, corel.vocabulary, seed))
+        found = runner.run(method, tagjax.config.row(method, **options)[1], top=5).found
+        if annotation:
+            return annotation_metrics(found, trial.truth)["F"]
+        return completion_metrics(found, trial.truth)["AR@2"]
+
+    return lambda options: float(np.mean([measure(options, seed) for seed in range(splits)]))

@@ -1,7 +1,7 @@
 """Complete the tags of pictures, and tag new ones, in the collection's own vocabulary.
 
     photos = tagjax.read("sample")
-    model = tagjax.fit("lsr", tagjax.embed(photos), photos.tags, photos.vocabulary)
+    model = tagjax.fit("blend", tagjax.embed(photos), photos.tags, photos.vocabulary)
     found = tagjax.complete(model, top=2)
 
 The names in `__all__` are the public surface; the other modules are private. Each name is imported
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tagjax import config, evaluation, lsr
     from tagjax.errors import ConvergenceWarning, InputError
     from tagjax.io.sources import read
-    from tagjax.methods.model import complete, fit, predict, score
+    from tagjax.methods.model import complete, explain, fit, predict, score
     from tagjax.workflows.embed import embed, embed_words
     from tagjax.workflows.storage import load, save
 
@@ -27,6 +27,7 @@ __all__ = [
     "embed",
     "embed_words",
     "evaluation",
+    "explain",
     "fit",
     "load",
     "lsr",
@@ -39,7 +40,7 @@ __all__ = [
 _HOMES = {
     "errors": ("ConvergenceWarning", "InputError"),
     "io.sources": ("read",),
-    "methods.model": ("complete", "fit", "predict", "score"),
+    "methods.model": ("complete", "explain", "fit", "predict", "score"),
     "workflows.embed": ("embed", "embed_words"),
     "workflows.storage": ("load", "save"),
 }

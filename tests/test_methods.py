@@ -16,8 +16,12 @@ NEW_FEATURES, NEW_TAGS = clustered(18, seed=1)
 KNOWN, HIDDEN = hide_tags(NEW_TAGS)
 # Options that suit so few images.
 SMALL = {"ria": {"hidden": 24, "embedding": 8, "epochs": 8, "learning_rate": 0.02, "epsilon": 1e-8}}
+SMALL |= {"sug": {"rank": 8}, "tmc": {"eta": 3.0}}
+TRANSDUCTIVE = ("pi_lsr", "lr", "tmc")
 
-pytestmark = pytest.mark.filterwarnings("ignore:RIA cannot leave an image out")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:RIA cannot leave an image out", "ignore:blend needs"
+)
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
@@ -51,7 +55,7 @@ def test_top_gives_exactly_so_many_new_tags_best_first(method, top):
 def test_a_result_does_not_depend_on_the_other_images(method):
     together = tagjax.score(fitted(method), NEW_FEATURES, KNOWN)[[4]]
     alone = tagjax.score(fitted(method), NEW_FEATURES[[4]], KNOWN[[4]])
-    assert np.allclose(together, alone, atol=1e-3) != bool(METHODS[method].adapt)
+    assert np.allclose(together, alone, atol=1e-3) != (method in TRANSDUCTIVE)
 
 
 @every_method
@@ -63,7 +67,7 @@ def test_nothing_is_learnt_from_unlabelled_rows(method):
         tagjax.score(model, NEW_FEATURES, KNOWN), tagjax.score(fitted(method), NEW_FEATURES, KNOWN)
     )
     found = tagjax.complete(model, top=3, rows=slice(-18, None))
-    if METHODS[method].needs_features:
+    if METHODS[method].needs_features or METHODS[method].takes_features:
         assert completion_metrics(found, NEW_TAGS, 3)["AP@3"] > 0.8
 
 
@@ -131,7 +135,7 @@ NAN = np.where(np.arange(120)[:, None] == 7, np.nan, FEATURES)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: fit("lrs"), "did you mean 'lsr'"),
+        (lambda: fit("blnd"), "did you mean 'blend'"),
         (lambda: fit("lsr", NAN), "NaN .* row 7"),
         (lambda: fit("lsr", FEATURES[:5]), "features has 5, tags has 120"),
         (lambda: fit("lsr", FEATURES[0]), "must be a matrix"),

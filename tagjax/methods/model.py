@@ -1,4 +1,4 @@
-"""`fit`, `complete`, `predict` and `score`: the checks and the chunking that all methods share."""
+"""`fit` and what takes a model: the checks and the chunking that all methods share."""
 
 import collections
 import dataclasses
@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from tagjax import methods, types
 from tagjax.errors import InputError, check_choice, check_count
+from tagjax.methods import reasons
 from tagjax.methods.contract import Query, Training
 from tagjax.numerics import chunks
 from tagjax.numerics.ranking import best_tags, usual_number
@@ -17,6 +18,7 @@ from tagjax.types import Blocks, FeaturesLike, Found, Tags, TagsLike
 
 MAX_TAGS = 20
 _CHUNK_IMAGES, _CHUNK_SCORES = 1024, 1 << 23
+_Rows = Sequence[int] | np.ndarray | slice
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +42,8 @@ def fit(
     tags: TagsLike,
     vocabulary: Sequence[str] | None = None,
     seed: int = 0,
+    *,
+    words: np.ndarray | None = None,
     **options: Any,
 ) -> Model:
     """Learns from tagged images. A row with no tags is unlabelled, and nothing is learnt from it.
@@ -51,9 +55,10 @@ def fit(
         tags: Zeros and ones [m, n], NumPy or scipy.sparse.
         vocabulary: The n tags' names. Without it, a tag's name is its index.
         seed: The same seed, device and version give the same model.
+        words: For blend, `embed_words(vocabulary)`, from the backbone that gave the features.
         **options: The method's own; see docs/.
     """
-    model, training = prepare(method, features, tags, vocabulary, seed, options)
+    model, training = prepare(method, features, tags, vocabulary, seed, options, words)
     return dataclasses.replace(model, _state=methods.find(method).fit(training, model._options))
 
 
@@ -61,7 +66,7 @@ def complete(
     model: Model,
     top: int | None = None,
     *,
-    rows: Sequence[int] | np.ndarray | slice | None = None,
+    rows: _Rows | None = None,
     max_tags: int = MAX_TAGS,
 ) -> Found:
     """New tags for the images that the model was fitted on. None is its own neighbour.
@@ -74,12 +79,7 @@ def complete(
         rows: The images to complete, as indices, a mask or a slice; all by default.
         max_tags: The most that the method may pick.
     """
-    _check_model(model)
-    labelled = types.counts(model._tags) > 0
-    query = Query(model._features, model._tags, np.where(labelled, np.cumsum(labelled) - 1, -1))
-    if rows is not None:
-        query = query.take(_as_rows(rows, len(labelled)))
-    return _choose(model, query, top, max_tags)
+    return _choose(model, _fitted_images(model, rows), top, max_tags)
 
 
 def predict(
@@ -106,6 +106,39 @@ def score(model: Model, features: FeaturesLike, known: TagsLike | None = None) -
     return scores
 
 
+def explain(
+    model: Model,
+    tags: Sequence[Sequence[int]] | Sequence[np.ndarray],
+    features: FeaturesLike = None,
+    known: TagsLike | None = None,
+    *,
+    rows: _Rows | None = None,
+    most: int = 3,
+) -> list[list[reasons.Reason]]:
+    """What supports each of some images' suggested `tags`, such as `found.tags`.
+
+    The images are other ones if `features` or `known` is given, as in `predict`, and otherwise the
+    fitted ones, as in `complete`. A reason has `.images`, the rows given to `fit` that have the tag
+    and are most like this image, and `.tags`, its known tags that most often come with the tag.
+    Both are strongest first, and `most` long at most.
+    """
+    check_count("most", most)
+    if features is None and known is None:
+        query = _fitted_images(model, rows)
+    elif rows is None:
+        query = _as_query(model, features, known)
+    else:
+        raise InputError(
+            "rows picks among the fitted images, so it goes without features or known."
+        )
+    wanted, n = [np.asarray(some) for some in tags], len(model.vocabulary)
+    types.check_same("images", tags=len(wanted), input=len(query.own))
+    for some in wanted:
+        if some.ndim != 1 or not all(tag in range(n) for tag in some.tolist()):
+            raise InputError(f"tags must hold a list of indices in 0..{n - 1} for each image.")
+    return reasons.find(model._features, model._tags, query, wanted, most)
+
+
 def make_options(method: str, options: Mapping[str, Any]) -> Any:
     kind = methods.find(method).options
     for name in options:
@@ -122,13 +155,15 @@ def prepare(
     vocabulary: Sequence[str] | None,
     seed: int,
     options: Mapping[str, Any],
+    words: np.ndarray | None = None,
 ) -> tuple[Model, Training]:
     """Checks `fit`'s arguments. Returns a model that lacks its state, and what to learn it from."""
     chosen = make_options(method, options)
     check_count("seed", seed, low=0)
     matrix, blocks = types.as_tags(tags), types.as_blocks(features)
     _check_rows(blocks, tags=matrix.shape[0])
-    if not methods.find(method).needs_features:
+    found = methods.find(method)
+    if not found.needs_features and not (found.takes_features and blocks):
         blocks = {}
     elif not blocks or not all(block.shape[1] for block in blocks.values()):
         raise InputError(f"{method} needs features; get them with tagjax.embed.")
@@ -138,10 +173,18 @@ def prepare(
     types.check_same("tags", tags=matrix.shape[1], vocabulary=len(names))
     if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
         raise InputError(f"The vocabulary names {repeated[0]!r} more than once.")
+    if words is not None:
+        if not found.takes_words:
+            raise InputError(f"{method} does not use words; blend does.")
+        if len(blocks) != 1:
+            raise InputError("words need one array of features, from the same backbone.")
+        words, (block,) = types.as_matrix(words, "words"), blocks.values()
+        types.check_same("tags", tags=matrix.shape[1], words=len(words))
+        types.check_same("columns", features=block.shape[1], words=words.shape[1])
 
     blocks = {name: block.copy() for name, block in blocks.items()}  # The caller's may change.
     labelled = np.flatnonzero(types.counts(matrix))
-    training = Training(blocks, matrix, names, int(seed))
+    training = Training(blocks, matrix, names, int(seed), words)
     if len(labelled) < matrix.shape[0]:
         training = training._replace(features=types.take(blocks, labelled), tags=matrix[labelled])
     return Model(method, names, chosen, blocks, matrix), training
@@ -174,6 +217,13 @@ def _chunks(model: Model, query: Query) -> Iterator[tuple[slice, Any, Query]]:
             progress.update(part.stop - part.start)
 
 
+def _fitted_images(model: Model, rows: _Rows | None) -> Query:
+    _check_model(model)
+    labelled = types.counts(model._tags) > 0
+    query = Query(model._features, model._tags, np.where(labelled, np.cumsum(labelled) - 1, -1))
+    return query if rows is None else query.take(_as_rows(rows, len(labelled)))
+
+
 def _as_query(model: Model, features: FeaturesLike, known: TagsLike | None) -> Query:
     _check_model(model)
     blocks, n = types.as_blocks(features), len(model.vocabulary)
@@ -195,7 +245,7 @@ def _as_query(model: Model, features: FeaturesLike, known: TagsLike | None) -> Q
     return Query(blocks if model._features else {}, tags, np.full(tags.shape[0], -1))
 
 
-def _as_rows(rows: Sequence[int] | np.ndarray | slice, count: int) -> np.ndarray:
+def _as_rows(rows: _Rows, count: int) -> np.ndarray:
     index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
     if not isinstance(index, slice) and not index.size:
         return np.arange(0)

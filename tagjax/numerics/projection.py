@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from tagjax.numerics import chunks
-from tagjax.types import Blocks
+from tagjax.types import Blocks, take
 
 _ROWS = 4096
 
@@ -44,6 +44,14 @@ def scale(scaling: Scaling, features: Blocks) -> np.ndarray:
     return (
         np.hstack([features[name] for name in sorted(features)]) - scaling.mean
     ) * scaling.factor
+
+
+def scaled_units(scaling: Scaling, features: Blocks) -> np.ndarray:
+    """The scaled features, with each row at unit length (or zero, at the mean)."""
+    units = np.empty((len(next(iter(features.values()))), len(scaling.mean)), np.float32)
+    for part in chunks.slices(len(units), _ROWS):
+        units[part] = unit_rows(scale(scaling, take(features, part)))
+    return units
 
 
 def fit_projection(features: Blocks, dim: int) -> Projection:

@@ -18,6 +18,11 @@ def best_tags(scores: np.ndarray, known: types.Tags, wanted: np.ndarray | int) -
     return types.Found(tags, [row[best] for row, best in zip(scores, tags, strict=True)])
 
 
+def break_ties(scores: np.ndarray, training: types.Tags) -> np.ndarray:
+    """Sparse evidence leaves most scores at zero. Among those, the commoner tag is the better guess."""
+    return scores + (1e-6 * types.frequencies(training) / training.shape[0]).astype(np.float32)
+
+
 def usual_number(training: types.Tags, known: types.Tags, most: int) -> np.ndarray:
     """How many tags bring each image up to a tagged training image's mean; from 1 to `most`."""
     mean = training.nnz / np.count_nonzero(types.counts(training))

@@ -44,6 +44,13 @@ def pad_rows(values: np.ndarray, counts: np.ndarray, width: int, fill: int = 0) 
     return padded
 
 
+def to_matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
+    """The matrix [q, width] whose row i has `values[i]` at `columns[i]`, both [q, k]."""
+    count, k = columns.shape
+    entries = np.array(values, np.float32).ravel(), columns.flatten(), np.arange(count + 1) * k
+    return sparse.csr_array(entries, (count, width))
+
+
 def bucket(size: int) -> int:
     """Rounds up to one of four sizes an octave: few shapes to compile, and little padding."""
     unit = 1 << max(int(size).bit_length() - 3, 0)

@@ -17,6 +17,7 @@ from tagjax.evaluation import metrics, protocols
 from tagjax.io import files, sources
 from tagjax.reports import gallery, page
 from tagjax.workflows import rows, runtime, train_ria
+from tagjax.workflows.embed import embed_words
 from tagjax.workflows.feature_source import FeatureSource
 
 FORMAT_VERSION = 1
@@ -32,7 +33,11 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
 
     started = time.perf_counter()
     source = FeatureSource(collection, config.backbone, config.weights, config.features)
-    features = source.features() if any(map(rows.needs_features, config.rows.values())) else {}
+    uses = rows.takes_features if config.backbone or config.features else rows.needs_features
+    features = source.features() if any(map(uses, config.rows.values())) else {}
+    words, backbone = None, BACKBONES.get(config.backbone)
+    if backbone and backbone.text and any(map(rows.takes_words, config.rows.values())):
+        words = embed_words(collection.vocabulary, config.backbone, weights=config.weights)
     feature_seconds = time.perf_counter() - started
 
     seeds = range(config.seed, config.seed + config.num_seeds)
@@ -43,7 +48,9 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     ):
         for seed in seeds:
             trial = _trial(config, collection, seed)
-            task = rows.make_task(trial, features, collection.vocabulary, seed)
+            task = rows.make_task(trial, features, collection.vocabulary, seed)._replace(
+                words=words
+            )
             tagged = trial.train[types.counts(trial.train_tags) > 0]
             trainer = train_ria.Trainer(workdir, source, tagged, trial.query)
             runner, outcomes = rows.Runner(task, trainer), {}

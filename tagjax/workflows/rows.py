@@ -29,6 +29,7 @@ class Task(NamedTuple):
     own: np.ndarray | None
     vocabulary: tuple[str, ...]
     seed: int
+    words: np.ndarray | None = None
 
 
 class Outcome(NamedTuple):
@@ -57,6 +58,14 @@ def check(row: ConfigDict) -> None:
 
 def needs_features(row: ConfigDict) -> bool:
     return not isinstance(row.method, str) or methods.find(row.method).needs_features
+
+
+def takes_features(row: ConfigDict) -> bool:
+    return needs_features(row) or methods.find(row.method).takes_features
+
+
+def takes_words(row: ConfigDict) -> bool:
+    return isinstance(row.method, str) and methods.find(row.method).takes_words
 
 
 class Runner:
@@ -110,9 +119,8 @@ def _fit(row: ConfigDict, task: Task) -> Any:
     if not isinstance(row.method, str):
         features = _raw(task.train_features, slice(None))
         return row.method[0](features, task.train_tags.copy(), seed=task.seed, **options)
-    return models.fit(
-        row.method, task.train_features, task.train_tags, task.vocabulary, task.seed, **options
-    )
+    given = task.train_features, task.train_tags, task.vocabulary, task.seed
+    return models.fit(row.method, *given, words=task.words if takes_words(row) else None, **options)
 
 
 def _find(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Found:

@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tagjax import types
-from tagjax.methods.contract import Method, NoOptions, Query, Training
+from tagjax.methods.contract import Method, Options, Query, Training
 
 
 class State(NamedTuple):
     shares: np.ndarray  # [n]; the share of the training images that carry each tag.
 
 
-def fit(training: Training, options: NoOptions) -> State:
+def fit(training: Training, options: Options) -> State:
     return State((types.frequencies(training.tags) / training.tags.shape[0]).astype(np.float32))
 
 
-def score(state: State, options: NoOptions, query: Query) -> np.ndarray:
+def score(state: State, options: Options, query: Query) -> np.ndarray:
     return np.tile(state.shares, (len(query.own), 1))
 
 
-METHOD = Method(NoOptions, State, fit, score, needs_features=False)
+METHOD = Method(Options, State, fit, score, needs_features=False)

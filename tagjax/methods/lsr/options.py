@@ -1,25 +1,15 @@
-"""The options of LSR's variants. The defaults come from experiments/tune_lsr.py."""
+"""The options of LSR's variants. The defaults come from experiments/tune_methods.py."""
 
 import dataclasses
 
-from tagjax.errors import check_count, check_number
+from tagjax.methods import contract
 from tagjax.methods.lsr.image_solver import MAX_STEPS, TOL
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SolverOptions:
+class SolverOptions(contract.Options):
     tol: float = TOL  # The estimated relative gap at which a problem stops.
     max_steps: int = MAX_STEPS
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            if field.type is int:
-                check_count(field.name, value)
-            elif field.name in ("rho", "delta"):
-                check_number(field.name, value, high=1)
-            else:
-                check_number(field.name, value)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,10 +36,10 @@ class ImageOptions(FeatureOptions):
     omega: float = 4.0
     mu: float = 0.2  # Equation 4: the weight of the tags against the features.
     nu: float = 2.0  # Equation 4: how near alpha and beta must stay.
-    rho: float = 0.5  # Equation 5: alpha's share.
+    rho: float = contract.between(0.5, high=1)  # Equation 5: alpha's share.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(ImageOptions):
     xi: float = 5.0
-    delta: float = 0.9  # Equation 1: the image-specific share.
+    delta: float = contract.between(0.9, high=1)  # Equation 1: the image-specific share.

@@ -16,11 +16,13 @@ from tagjax.methods.lsr import options as lsr_options
 from tagjax.methods.lsr.image_solver import solve_images
 from tagjax.methods.lsr.options import Options, SolverOptions
 from tagjax.methods.lsr.tag_solver import solve_tags
+from tagjax.numerics import distances
 from tagjax.numerics.neighbors import nearest
 from tagjax.numerics.projection import Projection, fit_projection, project
+from tagjax.numerics.ranking import break_ties
+from tagjax.numerics.sparse import to_matrix
 
 _SCALE_SAMPLE = 128
-_TIE_BREAK = 1e-6
 
 
 class Pool(NamedTuple):
@@ -28,6 +30,7 @@ class Pool(NamedTuple):
 
     projection: Projection
     features: np.ndarray  # [m, pca], at unit length.
+    space: distances.Space | None = None  # For the neighbours, if the blocks name their distances.
 
 
 class State(NamedTuple):
@@ -46,11 +49,13 @@ def fit(training: Training, chosen: SolverOptions, fixed: dict[str, float]) -> S
     if options.delta > 0:
         projection = fit_projection(training.features, options.pca)
         pool = Pool(projection, project(projection, training.features))
+        if any(map(distances.measure_of, training.features)):
+            pool = pool._replace(space=distances.fit_space(training.features))
     state = State(training.tags, pool, _gamma(training.tags, options))
     if not 0 < options.delta < 1:
         return state
     rows = np.random.default_rng(training.seed).permutation(training.tags.shape[0])[:_SCALE_SAMPLE]
-    sample = Query(types.take(training.features, rows), training.tags[rows], rows)
+    sample = training.left_out(rows)
     return state._replace(
         image_scale=_largest(_by_image(state, options, sample)),
         tag_scale=_largest(_by_tag(state, sample)),
@@ -64,25 +69,21 @@ def score(state: State, chosen: SolverOptions, query: Query, fixed: dict[str, fl
         _by_tag(state, query) / state.tag_scale if options.delta < 1 else 0,
         options.delta,
     )
-    # Sparse weights leave most scores at zero. Among those, the commoner tag is the better guess.
-    shares = types.frequencies(state.tags) / state.tags.shape[0]
-    return merged + (_TIE_BREAK * shares).astype(np.float32)
+    return break_ties(merged, state.tags)
 
 
 def join_pool(state: State, options: Options, query: Query) -> tuple[State, Query]:
     """pi-LSR: the call's tagged images join the pool, and gamma is fitted again with them."""
-    joining = np.flatnonzero((query.own < 0) & (types.counts(query.known) > 0))
-    if not len(joining):
+    joining, query = query.join(state.tags.shape[0])
+    if not len(joining.own):
         return state, query
-    own = query.own.copy()
-    own[joining] = state.tags.shape[0] + np.arange(len(joining))
-    tags = sparse.vstack([state.tags, query.known[joining]], format="csr")
+    tags = sparse.vstack([state.tags, joining.known], format="csr")
     if (pool := state.pool) is not None:
-        added = project(pool.projection, types.take(query.features, joining))
-        pool = pool._replace(features=np.concatenate([pool.features, added]))
-    return state._replace(tags=tags, pool=pool, gamma=_gamma(tags, options)), query._replace(
-        own=own
-    )
+        pool = pool._replace(
+            features=np.concatenate([pool.features, project(pool.projection, joining.features)]),
+            space=pool.space and distances.extend(pool.space, joining.features),
+        )
+    return state._replace(tags=tags, pool=pool, gamma=_gamma(tags, options)), query
 
 
 def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
@@ -100,7 +101,11 @@ def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
     ):
         if not len(rows) or not (k := min(options.k, available)):
             continue
-        neighbors = nearest(features[rows], state.pool.features, k, exclude=query.own[rows])
+        if space := state.pool.space:
+            part = query.take(rows)
+            neighbors = distances.neighbors(space, part.features, part.own, k).rows
+        else:
+            neighbors = nearest(features[rows], state.pool.features, k, exclude=query.own[rows])
         solved = solve_images(
             settings.length * features[rows],
             query.known[rows],
@@ -116,9 +121,7 @@ def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
         )
         _report(solved.converged, "images")
         weights = objectives.merge_weights(solved.alpha, solved.beta, settings.rho)
-        starts = np.arange(len(rows) + 1) * k
-        mix = sparse.csr_array((weights.ravel(), neighbors.ravel(), starts), (len(rows), size))
-        rebuilt[rows] = (mix @ state.tags).toarray()
+        rebuilt[rows] = (to_matrix(neighbors, weights, size) @ state.tags).toarray()
     return rebuilt
 
 

@@ -1,0 +1,60 @@
+"""Every experiment of the two papers, as a config and its overrides."""
+
+import runpy
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+_CONFIGS = Path(__file__).parent.parent / "configs"
+
+
+class Job(NamedTuple):
+    config: str
+    overrides: dict[str, Any]
+    needs: str = ""  # What it takes besides Corel5k and DINOv2-small.
+
+    def resolve(self) -> ConfigDict:
+        config = runpy.run_path(str(_CONFIGS / f"{self.config}.py"))["get_config"]()
+        config.update_from_flattened_dict(self.overrides)
+        return config
+
+    @property
+    def flags(self) -> str:
+        overrides = (f" --config.{key}={value}" for key, value in self.overrides.items())
+        return f"--config=configs/{self.config}.py{''.join(overrides)}"
+
+
+SOURCES = ("corel5k", "espgame", "iaprtc12")
+_WHOLE = {"complete_training_tags": True}
+_CLASSIC = {"backbone": "classic", "rows.2pknn.options.k": 8, "rows.mbrm.options.mu": 1e5}
+_CLASSIC["rows.2pknn_call.options.k"] = 8
+_VGG, _PICTURES = "VGG-16's weights", "the set's pictures"
+
+SWEEPS = {"sweeps_classic": "classic", "sweeps_deep": "dinov2_small"}
+JOBS = {
+    "completion_deep": Job("baselines_corel", {}),
+    "completion_classic": Job("baselines_corel_classic", {}),
+    "completion_sift": Job("baselines_corel_sift", {}),
+    "whole_deep": Job("baselines_corel", _WHOLE),
+    "whole_classic": Job("baselines_corel_classic", _WHOLE),
+    "orders_deep_corel5k": Job("ria_corel_orders", {}),
+    "top5_deep_corel5k": Job("baselines_corel_annotation", {}),
+    "top5_classic_corel5k": Job("baselines_corel_annotation", _CLASSIC),
+}
+for source in SOURCES:
+    where = {} if source == "corel5k" else {"source": source}
+    needs = f"{_VGG} and {_PICTURES}" if where else _VGG
+    for features, backbone in (("fc7", "vgg16"), ("conv5", "vgg16_conv5")):
+        JOBS[f"orders_{features}_{source}"] = Job(
+            "ria_corel_paper_orders", where | {"backbone": backbone}, needs
+        )
+    tuned = {f"rows.{order}.finetune_epochs": 10 for order in ("dictionary", "rare_first")}
+    JOBS[f"orders_finetune_{source}"] = Job("ria_corel_paper_orders", where | tuned, needs)
+    JOBS[f"top5_fc7_{source}"] = Job(
+        "baselines_corel_annotation", where | {"backbone": "vgg16"}, needs
+    )
+    if where:
+        JOBS[f"top5_classic_{source}"] = Job(
+            "baselines_corel_annotation", where | _CLASSIC, _PICTURES
+        )

@@ -1,0 +1,56 @@
+"""Runs the experiments of both papers, and writes the results page with its figures.
+
+    python -m experiments.reproduce [--folder=runs/papers] [--everything] [--only=NAME]
+
+A job whose result is in the folder is not run again, and RIA goes on from its checkpoints, so the
+same command picks up where it stopped. --folder=experiments/results is where docs/results.md has
+its figures from; with that folder, the page in docs/ is rewritten.
+"""
+
+import json
+from pathlib import Path
+
+from absl import app, flags
+
+import tagjax
+from experiments import common, jobs, results_page, sweeps
+from tagjax import types
+from tagjax.workflows import experiment, runtime
+
+_FOLDER = flags.DEFINE_string("folder", "runs/papers", "Where results are kept.")
+_EVERYTHING = flags.DEFINE_bool(
+    "everything", False, "Also the jobs that need VGG-16, or ESP's and IAPR's pictures."
+)
+_ONLY = flags.DEFINE_multi_enum("only", [], [*jobs.JOBS, *jobs.SWEEPS], "Only this job.")
+_KEPT = ("metrics", "spread", "per_seed", "training", "seeds", "config")
+
+
+def run_missing(folder: Path, names: list[str], workdir: Path) -> None:
+    for name in names:
+        path = folder / "papers" / f"{name}.json"
+        if name in jobs.JOBS:
+            config = jobs.JOBS[name].resolve()
+            wanted = common.rounded(config.to_dict())
+            if path.exists() and json.loads(path.read_text())["config"] == wanted:
+                continue
+            print(f"{name}: {jobs.JOBS[name].flags}", flush=True)
+            results = experiment.run(config, workdir / name)
+            common.save(f"papers/{name}", {key: results[key] for key in _KEPT}, folder=folder)
+        elif not path.exists():
+            print(name, flush=True)
+            corel = tagjax.read("corel5k")
+            features = types.as_blocks(tagjax.embed(corel, jobs.SWEEPS[name]))
+            common.save(f"papers/{name}", sweeps.run(corel, features, splits=2), folder=folder)
+
+
+def main(_: list[str]) -> None:
+    runtime.keep_compiled_programs()
+    folder = Path(_FOLDER.value).resolve()
+    ready = [name for name, job in jobs.JOBS.items() if _EVERYTHING.value or not job.needs]
+    run_missing(folder, _ONLY.value or [*ready, *jobs.SWEEPS], Path("runs/papers"))
+    out = results_page.DOCS if folder == common.RESULTS.resolve() else folder
+    print("Wrote", results_page.write(folder, out))
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,5 @@
+DOCS = None
+
+
+def write(a, b):
+    pass

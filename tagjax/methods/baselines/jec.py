@@ -1,0 +1,44 @@
+"""JEC (Makadia, Pavlovic and Kumar 2008): greedy transfer of the nearest images' tags.
+
+The nearest image's tags come first, the commoner before the rarer. The tags of the other
+neighbours follow, by how many of those carry them times how often they occur with the first.
+The paper is for untagged images; here the known tags count among the first.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tagjax import types
+from tagjax.methods import contract
+from tagjax.methods.baselines.common import Memory, remember, votes
+from tagjax.methods.contract import Method, Query
+from tagjax.numerics import chunks, distances
+from tagjax.numerics.ranking import break_ties
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(contract.Options):
+    k: int = 20  # Neighbours, the nearest included.
+
+
+def score(state: Memory, options: Options, query: Query) -> np.ndarray:
+    near = distances.neighbors(state.space, query.features, query.own, options.k)
+    present = np.isfinite(near.distances)
+    first = votes(state.tags, near.rows[:, :1], present[:, :1])
+    local = votes(state.tags, near.rows[:, 1:], present[:, 1:])
+    together = np.maximum(first, query.known.toarray()) @ (state.tags.T @ state.tags)
+    shares = np.broadcast_to(types.frequencies(state.tags) / state.tags.shape[0], first.shape)
+    return break_ties(chunks.map_rows(_transfer, first, local, together, shares), state.tags)
+
+
+@jax.jit
+def _transfer(first: Array, local: Array, together: Array, shares: Array) -> Array:
+    support = local * (together + 1e-3)
+    return jnp.where(first > 0, 2 + shares, support / (support.max(axis=1, keepdims=True) + 1e-9))
+
+
+METHOD = Method(Options, Memory, remember, score)

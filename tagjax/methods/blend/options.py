@@ -1,0 +1,26 @@
+"""blend's options. None needs touching; experiments/ablate_blend.py shows what each part earns."""
+
+import dataclasses
+
+from tagjax.errors import InputError
+from tagjax.methods import contract
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(contract.Options):
+    ridge: bool = True
+    votes: bool = True
+    cooccurrence: bool = True
+    names: bool = True  # Used if `fit` is given words.
+    lsr_img: bool = False
+    lsr_tag: bool = False
+    learn: bool = True  # False keeps the fixed mix.
+    # Without `top`, a tag must reach a confidence that goes with its frequency to this power.
+    rarity: float = contract.between(0.25, high=1)
+    anchors: int = 6000  # Kernel ridge is exact up to so many tagged images.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parts = self.ridge, self.votes, self.cooccurrence, self.names, self.lsr_img, self.lsr_tag
+        if not any(parts):
+            raise InputError("Every part of blend is switched off.")
