@@ -66,6 +66,7 @@ def download(page, path):
     with page.expect_download() as started:
         page.click("#download")
     started.value.save_as(path)
+    assert page.inner_text("#next-step pre").endswith(started.value.suggested_filename)
     return read_csv(path)
 
 
@@ -91,7 +92,6 @@ def test_a_review_goes_through_apply_and_users_text_stays_text(page, photo_folde
     page.get_by_label("Reject 東京").click()
     page.click("#accept-rest")
     assert len(download(page, Path("reviewed.csv"))) == 5
-    assert "--accepted=" in page.inner_text("#next-step")
     command("apply", "o", "--accepted=reviewed.csv")
     last = json.loads(command("tags", photo_folder).out.splitlines()[-1])
     assert last["image"] == odd.name and set(last["tags"]) == {*hostile, "shared"} - {"東京"}
@@ -102,7 +102,8 @@ def test_a_review_goes_through_apply_and_users_text_stays_text(page, photo_folde
 
 def test_keys_and_mouse_decide_and_choices_outlive_a_reload_and_another_run(page, tmp_path):
     page.goto(write_page(tmp_path / "review.html", 4))
-    press(page, "a r ArrowRight Shift+A r z")
+    page.click("#why [value=accept]")
+    press(page, "r ArrowRight Shift+A r z")
     assert "".join(choices(page)) == "ar--aa--"
     press(page, "k u ArrowLeft ArrowDown r")
     assert "".join(choices(page)) == "ar-ra---"

@@ -97,7 +97,7 @@ def test_broken_pictures_are_listed_and_a_second_run_reads_none(photo_folder, ti
     assert len(suggested(Path("o"))) == 9 and "Skipped: 5.png" in Path("o/review.html").read_text()
 
     second = command("suggest", photo_folder, "--out=p", *tiny)
-    assert touched() == ([], []) and second.err == first.err
+    assert touched() == ([], []) and second.err.count("Skipped: ") == 2
     for name in ("suggestions.csv", *(picture[1] for picture in page_data(Path("o"))["pictures"])):
         assert Path("o", name).read_bytes() == Path("p", name).read_bytes()
 

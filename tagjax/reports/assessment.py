@@ -47,7 +47,7 @@ def render(
         )
     legend = (
         "right: the share of the suggestions that were hidden tags. A tag that fits but that you\n"
-        "  never gave counts as wrong, so the true share is higher.\n"
+        "  never gave counts as wrong.\n"
         "recovered: the share of the hidden tags that were suggested.\n"
         "AP@N, AR@N: the same two for each picture's best N. C@N: pictures with one right.\n"
     )

@@ -9,7 +9,7 @@ const NARROWEST_CARD = 190, MOST_TAGS_LISTED = 400, BINS = 20;
 // An item is a suggested or a doubtful tag on one picture.
 const pictures = data.pictures.map(([name, thumbnail, original, known]) => ({ name, thumbnail, original, known }));
 const toItem = ([picture, tag, others, tags, confidence, id]) =>
-  ({ picture: pictures[picture], tag, others, tags, confidence, id });
+  ({ picture: pictures[picture], tag, others, tags, confidence, id, choice: "", card: 0 });
 const lists = { suggested: data.suggested.map(toItem), doubtful: data.doubtful.map(toItem) };
 
 const view = { list: "suggested", tag: null, cards: [], items: [], rows: [], columns: 1, current: null };
@@ -20,23 +20,24 @@ function element(name, properties, ...children) {
   made.append(...children);
   return made;
 }
-const number = (value) => value.toLocaleString("en");
+const number = new Intl.NumberFormat("en").format;
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const percent = (value) => Math.floor(value * 100 + 1e-6);
 const shown = (value) => (data.calibrated ? `${percent(value)}%` : (percent(value) / 100).toFixed(2));
+const lastLevel = (tag) => tag.split("|").pop() || tag;
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
 // ---- Choices: an item's id -> "accept" or "reject". They outlive a reload and another run.
 
-let choices = new Map();
+let choices = new Map(); // Also of items that only an earlier page had.
 const steps = []; // What Undo takes back: for each step, its items with their earlier choices.
-const choiceOf = (item) => choices.get(item.id) ?? "";
 
 function loadChoices() {
   try {
     const stored = JSON.parse(localStorage.getItem(data.storage)) ?? {};
     const ids = (choice) => (stored[choice]?.match(/\S+/g) ?? []).map((id) => [id, choice]);
     choices = new Map([...ids("accept"), ...ids("reject")]);
+    for (const item of lists.suggested) item.choice = choices.get(item.id) ?? "";
   } catch {
     $("unsaved").hidden = false;
   }
@@ -54,14 +55,17 @@ function saveChoices() {
 }
 
 function record(pairs) {
-  for (const [item, choice] of pairs) choice ? choices.set(item.id, choice) : choices.delete(item.id);
+  for (const [item, choice] of pairs) {
+    item.choice = choice;
+    choice ? choices.set(item.id, choice) : choices.delete(item.id);
+  }
   saveChoices();
   drawChoices();
 }
 
 function decide(items, choice) {
   if (doubting() || !items.length) return;
-  steps.push(items.map((item) => [item, choiceOf(item)]));
+  steps.push(items.map((item) => [item, item.choice]));
   record(items.map((item) => [item, choice]));
 }
 
@@ -72,20 +76,23 @@ function undo() {
   if (view.items.includes(pairs[0][0])) focus(pairs[0][0]);
 }
 
-const undecided = (items) => items.filter((item) => !choiceOf(item));
+const undecided = (items) => items.filter((item) => !item.choice);
 
 function download() {
-  const decided = lists.suggested.filter(choiceOf), escaped = new Map(data.cells);
+  const decided = lists.suggested.filter((item) => item.choice), escaped = new Map(data.cells);
   if (!decided.length) return;
   const cell = (text) => `"${(escaped.get(text) ?? text).replaceAll('"', '""')}"`;
-  const rows = decided.map((item) => [cell(item.picture.name), cell(item.tag), item.confidence, choiceOf(item)]);
+  const rows = decided.map((item) => [cell(item.picture.name), cell(item.tag), item.confidence, item.choice]);
   // The byte order mark tells a spreadsheet that this is UTF-8.
   const text = `\ufeffimage,tag,confidence,decision\r\n${rows.join("\r\n")}\r\n`;
   const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href, download: data.download }).click();
-  const accepted = decided.filter((item) => choiceOf(item) === "accept").length;
+  // Under a fixed name, the browser would rename this file, and the command would take an old one.
+  const name = `reviewed-${new Date().toLocaleString("sv").replace(" ", "-").replaceAll(":", "")}.csv`;
+  element("a", { href, download: name }).click();
+  $("file-name").textContent = name;
+  const accepted = decided.filter((item) => item.choice === "accept").length;
   $("downloaded").textContent =
-    `${data.download} has ${number(accepted)} accepted and ${number(decided.length - accepted)} rejected.`;
+    `The file has ${number(accepted)} accepted and ${number(decided.length - accepted)} rejected.`;
   $("next-step").showModal();
 }
 
@@ -97,7 +104,7 @@ function filter() {
   const least = doubting() ? 0 : Number($("confidence").value);
   const status = doubting() ? "all" : $("status").value, file = folded($("find-file").value.trim());
   const matching = lists[view.list].filter((item) =>
-    (status === "all" || choiceOf(item) === status) &&
+    (status === "all" || item.choice === status) &&
     (!file || (item.picture.folded ??= folded(item.picture.name)).includes(file)));
   const sure = (item) => !least || percent(item.confidence) >= least;
   const ofTag = matching.filter((item) => view.tag === null || item.tag === view.tag);
@@ -114,7 +121,7 @@ function filter() {
   for (const name in lists) $(`tab-${name}`).setAttribute("aria-pressed", name === view.list);
   $("least").textContent = `≥ ${shown(least / 100)}`;
   $("showing").textContent = doubting()
-    ? `${counted(view.items.length, "tag")} that similar pictures lack. tagjax never removes a tag.`
+    ? `${counted(view.items.length, "tag")} that similar pictures lack, and that may be worth a look. tagjax never removes a tag.`
     : `${counted(view.items.length, "suggestion")} on ${counted(view.cards.length, "picture")}`;
   $("empty").hidden = view.items.length > 0;
   $("empty").textContent = lists[view.list].length ? "Nothing passes these filters."
@@ -149,7 +156,7 @@ function drawTags() {
     .sort((a, b) => (wanted && exact(b[0]) - exact(a[0])) || b[1].length - a[1].length);
   tagButtons = [[null, view.passing], ...found.slice(0, MOST_TAGS_LISTED)].map(([tag, items]) => {
     const button = element("button", { title: tag ?? "", onclick: () => chooseTag(tag) },
-      element("span", { className: "clip" }, tag ?? "All tags"), element("small"));
+      element("span", { className: "clip" }, lastLevel(tag ?? "All tags")), element("small"));
     button.setAttribute("aria-pressed", tag === view.tag);
     return { tag, items, button };
   });
@@ -231,17 +238,17 @@ function drawCard(items) {
   const caption = element("div", { className: "caption" },
     element("div", { className: "clip", title: name }, name.split("/").pop()),
     element("div", { className: "clip", title: known.join(", ") },
-      ...(known.length ? known.map((tag) => drawChip(tag)) : ["No tags yet"])));
+      ...(known.length ? [...new Set(known.map(lastLevel))].map((tag) => drawChip(tag)) : ["No tags yet"])));
   return element("article", { className: "card" }, photo, caption, ...items.map(drawItem));
 }
 
 function drawItem(item) {
   const line = element("div", { className: "item", item, onclick: () => focus(item) },
-    element("span", { className: "tag clip", title: item.tag }, item.tag));
+    element("span", { className: "tag clip", title: item.tag }, lastLevel(item.tag)));
   if (doubting()) return line;
   const button = (value, sign, verb) => element("button", {
     value, title: verb, ariaLabel: `${verb} ${item.tag}`,
-    onclick: () => decide([item], choiceOf(item) === value ? "" : value),
+    onclick: () => decide([item], item.choice === value ? "" : value),
   }, sign);
   line.style.setProperty("--fill", `${100 * item.confidence}%`);
   line.append(element("small", {}, shown(item.confidence)), button("accept", "✓", "Accept"), button("reject", "✕", "Reject"));
@@ -250,28 +257,29 @@ function drawItem(item) {
 
 function drawItems() {
   for (const line of $("grid").querySelectorAll(".item")) {
-    const choice = choiceOf(line.item);
+    const { choice } = line.item;
     line.className = `item ${choice} ${line.item === view.current ? "current" : ""}`;
     for (const button of line.querySelectorAll("button")) button.ariaPressed = button.value === choice;
   }
 }
 
 function drawChoices() {
-  const totals = { accept: 0, reject: 0, "": 0 }, all = lists.suggested.length;
-  for (const item of lists.suggested) totals[choiceOf(item)]++;
+  const all = lists.suggested.length, open = undecided(lists.suggested).length;
+  const accept = lists.suggested.filter((item) => item.choice === "accept").length;
+  const totals = { accept, reject: all - open - accept };
   $("tally").textContent = `${number(totals.accept)} accepted · ${number(totals.reject)} rejected · ` +
-    (totals[""] ? `${number(totals[""])} left` : "all done");
+    (open ? `${number(open)} left` : "all done");
   for (const bar of $("progress").querySelectorAll("i")) bar.style.width = `${(100 * totals[bar.className]) / all}%`;
   const left = undecided(view.items).length;
   for (const [id, verb] of [["accept-rest", "✓ Accept"], ["reject-rest", "✕ Reject"]]) {
     Object.assign($(id), { textContent: `${verb} the ${number(left)} left`, disabled: !left });
   }
   for (const { items, button } of tagButtons) {
-    const waiting = undecided(items).length;
-    button.lastChild.textContent = waiting || !items.length ? number(waiting) : "✓";
+    const waiting = undecided(items).length, text = waiting || !items.length ? number(waiting) : "✓";
+    if (button.lastChild.textContent !== text) button.lastChild.textContent = text;
   }
   $("undo").disabled = !steps.length;
-  $("download").disabled = totals[""] === all;
+  $("download").disabled = open === all;
   drawItems();
 }
 
@@ -295,11 +303,14 @@ function drawWhy({ picture, tag, confidence, others, tags }) {
   const figures = others.map((index) => pictures[index]).map((other) =>
     element("figure", { title: other.name, onclick: () => zoom(other) },
       drawPhoto(other), element("figcaption", {}, other.known.join(", "))));
+  const button = (value, label, key) =>
+    element("button", { value, onclick: () => decideAndGo(value) }, label, element("kbd", {}, key));
   const rest = picture.known.filter((known) => !tags.includes(known));
   return [
     Object.assign(drawPhoto(picture), { onclick: () => zoom(picture) }),
-    element("p", {}, picture.name),
+    element("p", { className: "clip", title: picture.name }, picture.name),
     element("h2", {}, element("span", {}, tag), doubting() ? "" : element("span", {}, shown(confidence))),
+    element("div", { className: "verdict deciding" }, button("accept", "✓ Accept ", "A"), button("reject", "✕ Reject ", "R")),
     ...section(doubting() ? "The most similar pictures lack this tag" : "Similar pictures that have this tag", "others", figures),
     ...section("Its tags that point to this one", "", tags.map((known) => drawChip(known, "support"))),
     ...section(tags.length ? "Its other tags" : "Its tags", "", rest.map((known) => drawChip(known))),
@@ -405,5 +416,4 @@ window.addEventListener("storage", () => { // The same page, in another tab.
 });
 
 loadChoices();
-if (Object.values(lists).every((items) => !items.length)) $("why").hidden = true;
 filter();

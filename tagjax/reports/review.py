@@ -9,7 +9,6 @@ import jinja2
 
 from tagjax.io import collect, spreadsheets
 
-DOWNLOAD = "reviewed.csv"
 FORMAT_VERSION = 1  # Of the choices in the browser's storage.
 
 
@@ -34,7 +33,7 @@ class Review(NamedTuple):
     title: str
     source: str
     folder: str
-    command: str  # What to run with the download.
+    command: str  # What to run with the download, but for --accepted.
     calibrated: bool  # Whether the scores are confidences.
     pictures: Sequence[Picture]
     suggested: Sequence[Item]  # A picture's are together, best first.
@@ -50,7 +49,6 @@ def render(review: Review) -> str:
     texts |= {item.tag for item in review.suggested}
     data = {
         "storage": f"tagjax review v{FORMAT_VERSION} {_identify(review.source, review.folder)}",
-        "download": DOWNLOAD,
         "calibrated": review.calibrated,
         "pictures": review.pictures,
         "suggested": [with_id(item) for item in review.suggested],

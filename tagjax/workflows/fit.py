@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from tqdm import tqdm
 
 from tagjax import backbones, methods, types
 from tagjax.errors import InputError
@@ -68,7 +69,9 @@ def learn(inputs: Inputs, library: Library, method: str, new_tags: Sequence[str]
     vocabulary += added.values()
     tags = sparse.hstack([tags, types.no_tags(tags.shape[0], len(added))], format="csr")
     options = options_for(inputs, method, vocabulary)
-    return models.fit(method, library.features, tags, vocabulary, **options)
+    title = f"Learning from {counted(tagged, 'tagged picture')}..."
+    with tqdm(desc=title, bar_format="{desc}", leave=False, disable=None):  # On a terminal only.
+        return models.fit(method, library.features, tags, vocabulary, **options)
 
 
 def takes_features(method: str) -> bool:

@@ -67,7 +67,7 @@ def write(
         title=Path(source).name,
         source=str(source),
         folder=str(folder.resolve()),
-        command=f"{apply_command(folder.resolve())} --accepted=~/Downloads/{review.DOWNLOAD}",
+        command=apply_command(folder.resolve()),
         calibrated=advice.model.method == METHOD,
         pictures=pictures,
         suggested=[placed(item) for item in suggested],
