@@ -81,6 +81,7 @@ class Method(NamedTuple):
         score: (state, options, query) -> finite scores [q, n]. It gets a chunk of images at a time.
         needs_features: False if it uses tags alone, or with `takes_features`, if it can.
         takes_words: True if it uses `Training.words`.
+        calibrated: True if a score is the chance that the tag is right.
         adapt: For a transductive method, (state, options, query) -> (state, query). It gets all
             the images of a call, before `score` does.
         choose: (state, options, query, top, max_tags) -> Found, for a method that does not simply
@@ -94,5 +95,6 @@ class Method(NamedTuple):
     needs_features: bool = True
     takes_features: bool = False
     takes_words: bool = False
+    calibrated: bool = False
     adapt: Callable[[Any, Any, Query], tuple[Any, Query]] | None = None
     choose: Callable[[Any, Any, Query, int | None, int], Found] | None = None

@@ -35,7 +35,7 @@ def pad(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 def map_rows(function: Callable[..., jax.Array], *arrays: Any, size: int = 128) -> np.ndarray:
-    """Calls a compiled function on `size` rows of the arrays at a time, so that it sees one shape."""
+    """Calls a compiled function on `size` rows of the arrays at a time, so it sees one shape."""
     count = len(jax.tree.leaves(arrays)[0])
 
     def call(part: slice) -> jax.Array:

@@ -19,7 +19,7 @@ def best_tags(scores: np.ndarray, known: types.Tags, wanted: np.ndarray | int) -
 
 
 def break_ties(scores: np.ndarray, training: types.Tags) -> np.ndarray:
-    """Sparse evidence leaves most scores at zero. Among those, the commoner tag is the better guess."""
+    """Sparse evidence leaves most scores at zero, and there the commoner tag is the best guess."""
     return scores + (1e-6 * types.frequencies(training) / training.shape[0]).astype(np.float32)
 
 

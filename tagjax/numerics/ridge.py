@@ -75,7 +75,7 @@ def fit_ridge(
 
 
 def predict(ridge: Ridge, units: np.ndarray, own: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """[penalties, q, targets]. A query whose `own` row is not -1 is left out, with its `targets`."""
+    """[penalties, q, targets]. A query with an `own` row is left out, with its `targets`."""
     anchors, weights, whiteners = jax.device_put((ridge.anchors, ridge.weights, ridge.whiteners))
     if not (own >= 0).any():
         whiteners = None

@@ -26,6 +26,8 @@ def render(results: dict[str, Any], examples: Sequence[Example]) -> str:
         figures["The top N suggestions"] = _curves_over_n(results)
     if results["training"]:
         figures["Learning curves, on the validation images"] = learning_curves(results["training"])
+    if results["reliability"]:
+        figures["How often a confidence is right"] = reliability_curves(results["reliability"])
     return environment.get_template("report.html").render(
         results=results,
         caption=tables.caption(results),
@@ -47,6 +49,20 @@ def learning_curves(training: dict[str, list[dict[str, Any]]]) -> str:
             line = plots.Line(epochs, values.mean(axis=0), values.std(axis=0, ddof=len(runs) > 1))
             panels.setdefault(name, {})[label] = line
     return plots.line_panels(panels, "epoch")
+
+
+def reliability_curves(tallies: dict[str, dict[str, list[float]]]) -> str:
+    """The share of suggestions that were right, by their confidence, over all seeds."""
+    ideal = {"ideal": plots.Line([0, 1], [0, 1])}
+    each, above = {}, {}
+    for label, tally in tallies.items():
+        sums = np.array([tally[name] for name in ("suggested", "confidence", "right")])
+        used = sums[0] > 0
+        each[label] = plots.Line(*(sums[1:, used] / sums[0, used]))
+        tails = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1][:, used]
+        above[label] = plots.Line(list(np.flatnonzero(used) / 10), tails[2] / tails[0])
+    panels = {"Right, at this confidence": each | ideal, "Right, at this or more": above | ideal}
+    return plots.line_panels(panels, "confidence")
 
 
 def _curves_over_n(results: dict[str, Any]) -> str:

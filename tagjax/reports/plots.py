@@ -18,20 +18,32 @@ class Line(NamedTuple):
     x: Sequence[float]
     y: Sequence[float]
     spread: Sequence[float] | None = None
+    ticks: Sequence[str] | None = None  # What to write under each x, in place of a scale.
 
 
 def line_panels(
-    panels: Mapping[str, Mapping[str, Line]], x_label: str, *, logarithmic: bool = False
+    panels: Mapping[str, Mapping[str, Line]],
+    x_label: str,
+    *,
+    logarithmic: str = "",
+    columns: int = 4,
 ) -> str:
-    """Panels side by side under their titles, with one legend for the lines' labels."""
+    """Panels side by side under their titles, with one legend for the lines' labels.
+
+    `logarithmic` names the axes that are: "x" or "xy".
+    """
     labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
     # Labels are the user's text, not TeX. The salt makes the same plot the same file.
-    with matplotlib.rc_context({"text.parse_math": logarithmic, "svg.hashsalt": "tagjax"}):
-        figure = Figure(figsize=(11, 3.4), layout="constrained")
+    with matplotlib.rc_context(
+        {"text.parse_math": bool(logarithmic), "svg.hashsalt": "tagjax", "svg.fonttype": "none"}
+    ):
+        rows = -(-len(panels) // columns)
+        height = max(3.4 * rows**0.8, 0.22 * len(labels))
+        figure = Figure(figsize=(11, height), layout="constrained")
         handles = {}
-        all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
+        all_axes = figure.subplots(rows, -(-len(panels) // rows), squeeze=False).ravel()
         for axes, (title, lines) in zip(all_axes, panels.items(), strict=True):
-            for label, (x, y, spread) in lines.items():
+            for label, (x, y, spread, _) in lines.items():
                 dash, colour = divmod(labels.index(label), len(_COLOURS))
                 style = {"color": _COLOURS[colour], "linestyle": _DASHES[dash % len(_DASHES)]}
                 (handles[label],) = axes.plot(
@@ -43,10 +55,12 @@ def line_panels(
             axes.set(title=title, xlabel=x_label)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(alpha=0.25)
-            if logarithmic:
-                axes.set(xscale="log", yscale="log")
-            else:
-                axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True))
+            axes.set(**{f"{axis}scale": "log" for axis in logarithmic})
+            if ticks := next((line.ticks for line in lines.values()), None):
+                axes.set_xticks(x, ticks, fontsize=7)
+                axes.minorticks_off()
+            elif not logarithmic:
+                axes.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, min_n_ticks=3))
         figure.legend(handles.values(), list(handles), loc="outside right center", frameon=False)
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})

@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from tagjax import types
+from tagjax import methods, types
 from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError, check_choice, check_count
 from tagjax.evaluation import metrics, protocols
@@ -42,6 +42,7 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
 
     seeds = range(config.seed, config.seed + config.num_seeds)
     per_seed, seconds, histories = _series(), _series(), collections.defaultdict(list)
+    tallies: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros((3, 10)))
     with (
         runtime.compile_times() as compiles,
         tqdm(total=len(seeds) * len(config.rows), unit="row", delay=2, leave=False) as progress,
@@ -59,6 +60,8 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                 top = (row.top or None) if config.protocol == "annotation" else config.max_n
                 outcomes[label] = outcome = runner.run(label, row, top)
                 _append(seconds[label], outcome.seconds)
+                if isinstance(row.method, str) and methods.find(row.method).calibrated:
+                    tallies[label] += metrics.tally_confidences(outcome.found, trial.truth)
                 for suffix, measures in _measure(config, outcome.found, trial).items():
                     _append(per_seed[label + suffix], measures)
                 progress.update()
@@ -73,6 +76,10 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
         "spread": _reduce(per_seed, lambda values: np.std(values, ddof=min(len(values) - 1, 1))),
         "per_seed": per_seed,
         "training": histories,
+        "reliability": {
+            label: dict(zip(("suggested", "confidence", "right"), tally.tolist(), strict=True))
+            for label, tally in tallies.items()
+        },
         "seeds": list(seeds),
         "sizes": {"fitted": len(trial.train), "measured": len(trial.query)},
         "timings": {"features": feature_seconds, "compile": sum(compiles), "rows": seconds},

@@ -35,10 +35,11 @@ def weigh(
     sizes = types.counts(query.known).clip(1)
     # A row for each known tag u of each image, with the share of u's images that have each tag.
     itself = own_tags[image, tag]
-    shares = state.together[tag].tocoo()
-    owner = image[shares.row]
-    others = (state.together.diagonal()[tag] - itself)[shares.row]
-    chance = (shares.data - itself[shares.row] * own_tags[owner, shares.col]) / (others + _DOUBT)
+    others, shares = state.together.diagonal()[tag] - itself, state.together[tag].tocoo()
+    pair, owner = shares.row, image[shares.row]
+    chance = (shares.data - itself[pair] * own_tags[owner, shares.col]) / (others[pair] + _DOUBT)
+    rarity = (others + 1) ** -0.5
+    rarity *= (sizes / np.bincount(image, rarity, count).clip(1e-9))[image]
     cell = owner * np.int64(n) + shares.col
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -50,20 +51,15 @@ def weigh(
         "company": mean(chance),
         "best company": best,
         "all company": 0.005 * np.expm1(mean(np.log1p(chance / 0.005))),  # A geometric mean.
-        "rare company": mean(chance * (others + 1) ** -0.5)
-        / _mean_of(image, (state.together.diagonal()[tag] - itself + 1) ** -0.5, sizes),
+        "rare company": mean(chance * rarity[pair]),  # A rare known tag says more.
     }
     if expected is not None:  # A known tag that the picture did not suggest is news.
-        evidence["news"] = mean(chance * (1 - expected[image, tag].clip(0, 1))[shares.row])
+        evidence["news"] = mean(chance * (1 - expected[image, tag].clip(0, 1))[pair])
     return evidence | _by_peers(tags[state.peers], state.peers, query)
 
 
-def _mean_of(image: np.ndarray, values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return (np.bincount(image, values, len(sizes)) / sizes).clip(1e-9)[:, None]
-
-
 def _by_peers(tags: types.Tags, rows: np.ndarray, query: Query) -> Evidence:
-    """Votes of the images that have two or more of the known tags; pairs of tags cannot tell that."""
+    """Votes of the images with two or more of the known tags, which pairs of tags cannot tell."""
     shared = (query.known @ tags.T).tocoo()
     kept = (shared.data > 1) & (rows[shared.col] != query.own[shared.row])
     image, peer, both = shared.row[kept], shared.col[kept], shared.data[kept]

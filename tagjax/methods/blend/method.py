@@ -39,8 +39,8 @@ def fit(training: Training, options: Options) -> State:
         if untagged.images < _FEWEST_IMAGES:
             lack = f"{untagged.images} with a tag", "all images"
         warnings.warn(
-            f"blend needs {_FEWEST_IMAGES} images to learn its mix from, and has {lack[0]}. It uses "
-            f"a fixed mix for {lack[1]}, whose confidences are not calibrated.",
+            f"blend needs {_FEWEST_IMAGES} images to learn its mix from, and has {lack[0]}. "
+            f"It uses a fixed mix for {lack[1]}, whose confidences are not calibrated.",
             stacklevel=3,
         )
 
@@ -84,20 +84,20 @@ def _handicaps(tags: types.Tags, options: Options) -> np.ndarray:
 
 def _bars(bar: np.ndarray | float, handicaps: np.ndarray) -> np.ndarray:
     """No tag is suggested under 0.1, and none is withheld over 0.5."""
-    return (bar * handicaps).clip(LOW, HIGH)
-
-
-LOW, HIGH = 0.1, 0.5
+    return (bar * handicaps).clip(0.1, 0.5)
 
 
 def _best_bar(done: practice.Practice, network: ranker.Network, handicaps: np.ndarray) -> float:
-    """The bar that gives the best F over all of the practice's suggestions."""
+    """The bar that gives the practice its best F: over all suggestions, and tag by tag, averaged."""
     found, labels, weights = done.examples
     confidence, real = special.expit(ranker.log_odds(network, found)), done.tags >= 0
+    tags, confidence, labels, weights = (x[real] for x in (done.tags, confidence, labels, weights))
+    due = np.bincount(tags, labels, len(handicaps))
 
     def f(bar: float) -> float:
-        passing = real & (confidence >= _bars(bar, handicaps[done.tags]))
-        return (passing & labels).sum() / (weights[passing].sum() + labels[real].sum())
+        passing = confidence >= _bars(bar, handicaps)[tags]
+        right, given = (np.bincount(tags[passing], x[passing], len(due)) for x in (labels, weights))
+        return right.sum() / (given + due).sum() + np.mean(right[due > 0] / (given + due)[due > 0])
 
     return float(max(_BARS, key=f))
 
@@ -110,5 +110,6 @@ METHOD = Method(
     needs_features=False,
     takes_features=True,
     takes_words=True,
+    calibrated=True,
     choose=choose,
 )

@@ -1,4 +1,4 @@
-"""blend's options. None needs touching; experiments/ablate_blend.py shows what each part earns."""
+"""blend's options. None needs touching; docs/blend.md shows what each part earns."""
 
 import dataclasses
 
@@ -16,7 +16,7 @@ class Options(contract.Options):
     lsr_tag: bool = False
     learn: bool = True  # False keeps the fixed mix.
     # Without `top`, a tag must reach a confidence that goes with its frequency to this power.
-    rarity: float = contract.between(0.25, high=1)
+    rarity: float = contract.between(0.3, high=1)
     anchors: int = 6000  # Kernel ridge is exact up to so many tagged images.
 
     def __post_init__(self) -> None:

@@ -46,6 +46,9 @@ def fit(training: Training, options: Options) -> Pictures:
     units, names, regression = scaled_units(scaling, training.features), None, None
     if options.names and training.words is not None:
         (block,), words = training.features.values(), unit_rows(training.words)
+        # Damps what all the names share, so that each is matched by what sets it apart.
+        words = unit_rows(np.linalg.solve(words.T @ words + 3 * np.eye(words.shape[1]), words.T).T)
+        words = words.astype(np.float32)
         products = unit_rows(block[:: len(block) // 4096 + 1]) @ words.T
         deviation = max(float(products.std()), 1e-6)
         names = Names(words / deviation, products.mean(axis=0) / deviation)

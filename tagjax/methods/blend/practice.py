@@ -17,7 +17,7 @@ _HIDDEN = 0.4
 _ROUNDS = 2  # Of hiding, for an image that keeps some tags.
 # An image gives its hidden tags, its likeliest tags, and a few to stand for all the rest.
 _LIKELIEST, _OTHERS = 20, 6
-POSE = 0.25
+_POSE = 0.25  # The weight of an example in which a tag poses as a new one.
 
 
 class Practice(NamedTuple):
@@ -47,7 +47,7 @@ def make(training: Training, parts: evidence.Parts, options: Options) -> tuple[P
             if "name" in found:  # The rarer tags also pose as new ones, known by name alone.
                 unseen = found | {name: 0 * found[name] for name in ranker.LEARNT if name in found}
                 examples, tags = _draw(unseen, truth, allowed & rare[None], _OTHERS, rng)
-                drawn.append((examples._replace(weights=examples.weights * POSE), 0 * tags - 1))
+                drawn.append((examples._replace(weights=examples.weights * _POSE), 0 * tags - 1))
             (partly if known.nnz else untagged).extend(drawn)
 
     def joined(drawn: list, images: int) -> Practice:

@@ -42,13 +42,15 @@ LEARNT = (*(name for name in _CHANCES if "name" not in name), "closest carrier",
 _HIDDEN, _STEPS, _BATCH = 32, 1000, 1024
 _PAIRS = 1 << 13  # Scored at once, so that their inputs stay in the cache.
 _RATE = 0.01
-_PENALTY = 8.0
+_PENALTY = 15.0
+_FLOOR = 0.03  # Added to each variance in whitening.
 
 
 class Network(NamedTuple):
+    whiten: np.ndarray  # [inputs, inputs]; the inputs are much alike, which would slow learning.
     direct: np.ndarray  # [inputs]
     first: np.ndarray  # [inputs, hidden]
-    second: np.ndarray  # [hidden]
+    last: np.ndarray  # [hidden]
 
 
 class Examples(NamedTuple):
@@ -65,7 +67,11 @@ def log_odds(network: Network | None, evidence: Evidence) -> np.ndarray:
 @jax.jit
 def _log_odds(network: Network | None, evidence: dict[str, Array]) -> Array:
     fixed = _fixed(evidence)
-    return fixed if network is None else fixed + _correction(network, _inputs(evidence))
+    return (
+        fixed
+        if network is None
+        else fixed + _correction(network, _inputs(evidence) @ network.whiten)
+    )
 
 
 def train(examples: Examples, seed: int) -> Network:
@@ -74,10 +80,10 @@ def train(examples: Examples, seed: int) -> Network:
     size = max(bucket(count), 1 << 14)
     padded = jax.tree.map(lambda array: chunks.pad(array.astype(np.float32), size), examples)
     width = jax.eval_shape(_inputs, padded.evidence).shape[1]
-    first = rng.normal(0, width**-0.5, (width, _HIDDEN)).astype(np.float32)
-    start = Network(np.zeros(width, np.float32), first, np.zeros(_HIDDEN, np.float32))
+    first = rng.normal(0, width**-0.5, (width, _HIDDEN))
+    start = Network(np.eye(width), np.zeros(width), first, np.zeros(_HIDDEN))
     batches = rng.integers(count, size=(_STEPS, _BATCH), dtype=np.int32)
-    return jax.device_get(_train(start, padded, batches, _PENALTY / count))
+    return jax.device_get(_train(start, padded, batches, count))
 
 
 def _log(chance: Array) -> Array:
@@ -93,7 +99,8 @@ def _fixed(evidence: dict[str, Array]) -> Array:
     odds = jax.scipy.special.logit(0.002 + 0.95 * chance / total)
     if "name" not in evidence:
         return odds
-    return 0.7 * odds + 0.6 * (_log(evidence["name"]) + 2) + 0.8 * evidence["name lift"] - 0.5
+    by_name = 0.3 * _log(evidence["name"]) + 2 * evidence["name gap"] + evidence["name lift"]
+    return 0.7 * odds + by_name + 2
 
 
 def _inputs(evidence: dict[str, Array]) -> Array:
@@ -104,21 +111,24 @@ def _inputs(evidence: dict[str, Array]) -> Array:
 
 
 def _correction(network: Network, inputs: Array) -> Array:
-    hidden = inputs @ network.first
-    return inputs @ network.direct + hidden * jax.nn.sigmoid(hidden) @ network.second
+    return inputs @ network.direct + jax.nn.silu(inputs @ network.first) @ network.last
 
 
 @jax.jit
-def _train(start: Network, examples: Examples, batches: Array, penalty: Array) -> Network:
+def _train(start: Network, examples: Examples, batches: Array, count: Array) -> Network:
     evidence, labels, weights = jax.tree.map(jnp.asarray, examples)
     inputs, fixed = _inputs(evidence), _fixed(evidence)
+    sample = gather(inputs, batches[:16].ravel())
+    variances, axes = jnp.linalg.eigh(sample.T @ sample / len(sample))
+    start = start._replace(whiten=axes / jnp.sqrt(variances + _FLOOR)[None])
+    inputs = inputs @ start.whiten
     optimizer = optax.adam(optax.cosine_decay_schedule(_RATE, _STEPS))
 
     def loss(network: Network, rows: Array) -> Array:
         odds = gather(fixed, rows) + _correction(network, gather(inputs, rows))
         errors = optax.sigmoid_binary_cross_entropy(odds, gather(labels, rows))
-        size = sum((part**2).sum() for part in network)
-        return errors @ gather(weights, rows) / _BATCH + penalty * size / 2
+        size = sum((part**2).sum() for part in network[1:])
+        return errors @ gather(weights, rows) / _BATCH + _PENALTY * size / (2 * count)
 
     def step(state: tuple, rows: Array) -> tuple[tuple, None]:
         network, moments = state
