@@ -63,7 +63,9 @@ def only_grew(before, after):
 @needs_exiftool
 def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
     files = {f"{name}.jpg.xmp": sidecar(name) for name in MANAGERS}
-    files["wide.jpg.xmp"] = ("\ufeff" + sidecar("digikam").decode()).encode("utf-16-le")
+    files["wide.jpg.xmp"] = (
+        sidecar("digikam").decode().replace("''", "'\ufeff'", 1).encode("utf-16-le")
+    )
     files["bare.jpg.xmp"] = packet(attributes='dc:subject="sky" dc:format="image/jpeg"')
     files |= {name.removesuffix(".xmp"): picture() for name in files}
     files["new.jpg"] = picture(xmp=sidecar("lightroom"))
@@ -76,6 +78,7 @@ def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
         "Subject": ["sky", "Paris"],
         "HierarchicalSubject": ["sky", "Places|Paris"],
     }
+    before["./bare.jpg.xmp"]["Subject"] = ["sky"]  # It becomes a list.
     for name, fields in after.items():
         expected = dict(before[name], Subject=before[name]["Subject"] + AWKWARD)
         if "TagsList" in expected:
@@ -223,6 +226,22 @@ def test_what_must_not_be_written_is_skipped_and_listed(suggest, photos):
     assert sorted(path.name for path in photos.parent.iterdir()) == ["out", "outside.jpg", "photos"]
 
 
+def test_a_tag_that_a_manager_also_uses_for_itself_is_still_added():
+    edited, _ = xmp_edits.add(sidecar("darktable"), "x", ["format"], [])
+    assert set(xmp.read(edited, "x", [])) == MANAGED | {"format"}
+    assert edited.count(b">format<") == 2
+
+
+def test_two_pictures_may_share_a_sidecar(suggest, photos):
+    long = "n" * 251 + ".jpg"  # Its sidecar's name would be too long.
+    files = {"a.jpg": b"", "a.jpg.xmp": subjects("sky"), "album/a.jpg": b"", long: b""}
+    out = suggest(files, {"a.jpg": ["one"], "album/a.jpg": ["two"], long: ["sky"]})
+    (photos / "album/a.jpg.xmp").symlink_to("../a.jpg.xmp")
+    before = snapshot(photos)
+    assert len(apply(out).problems) == 1 and tags_of(photos)["a.jpg"] == {"sky", "one", "two"}
+    assert undo(out).problems == [] and snapshot(photos) == before
+
+
 def test_links_and_permissions_stay(suggest, photos):
     out = suggest({"a.jpg": b"", "../store/a.xmp": subjects("sky")}, {"a.jpg": ["new"]})
     real = photos.parent / "store" / "a.xmp"
@@ -303,6 +322,8 @@ def test_a_table_gets_a_new_merged_table(suggest, photos, kind):
     undo(out)
     undo(out)
     assert not (out / f"completed.{kind}").exists()
+    fill(out, {"completed.csv": "image,tags,note\na.jpg,sky,mine\n"})
+    assert "move it away" in apply(out).problems[0]
 
 
 def test_a_tables_pictures_can_get_sidecars(suggest, photos):
@@ -380,7 +401,7 @@ def test_undo_spares_a_tag_that_a_killed_apply_never_wrote(mixed, photos, monkey
     assert tags_of(photos)["a.jpg"] == {"new"}
 
 
-@pytest.mark.parametrize("room", range(1, 9))
+@pytest.mark.parametrize("room", range(1, 7))
 def test_a_full_disk_stops_with_every_file_whole(mixed, photos, monkeypatch, room):
     out, before, after = mixed
     calls = itertools.count(1)

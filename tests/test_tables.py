@@ -43,7 +43,7 @@ COCO = {
         (
             "marks.csv",
             "sep=;\n;path;sky;Paris, France;1999;label\n"
-            "0;a.jpg;TRUE;x;0;0\n1;b.jpg;1,0;-1;1.0;0\n2;c.jpg",
+            "0;a.jpg;TRUE;x;0;0\n1;b.jpg;1,0;-1;1.0E+00;0\n2;c.jpg",
         ),
         (
             "numbered.csv",

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,8 +37,13 @@ def draft_of(path: Path, token: str) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: Path, token: str | None = None) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once the block has ended without an error."""
+def writing(
+    path: Path, token: str | None = None, check: Callable[[], None] = lambda: None
+) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block has ended without an error.
+
+    Until then it is `draft_of(path, token)`. `check` may object at the very last moment.
+    """
     make_folder(path.parent)
     draft = draft_of(path, token or uuid.uuid4().hex)
     try:
@@ -46,6 +51,7 @@ def writing(path: Path, token: str | None = None) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        check()
         draft.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,13 +1,14 @@
 """A folder of pictures, with their tags inside them and in sidecars."""
 
 import collections
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
 from tagjax.errors import InputError
-from tagjax.io import collect, images, sidecars, tag_files, xmp
+from tagjax.io import collect, images, sidecars, tag_files
 from tagjax.types import Collection
 
 # Thumbnails, previews and wastebaskets of Synology, QNAP, Windows and Lightroom.
@@ -32,7 +33,7 @@ def read_folder(folder: Path) -> Collection:
         )
     tagged = {}
     for image, photo in tqdm(photos, "Reading tags", delay=2, leave=False, unit="picture"):
-        tagged[image] = xmp.without_bookkeeping(photo.keywords(problems))
+        tagged[image] = photo.keywords(problems)
         for path in (photo.folder / name for name in photo.named("txt")):
             try:
                 tagged[image] += tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
@@ -75,7 +76,7 @@ def _photos(root: Path, problems: list[str]) -> Iterator[tuple[str, sidecars.Pho
         for name in subfolders:
             if name.endswith(_NOT_PHOTOS):
                 continue
-            if not (path := root / prefix / name).is_symlink():
+            if not os.path.islink(path := root / prefix / name):  # noqa: PTH114
                 waiting.appendleft(f"{prefix}{name}/")
             elif not root.resolve().is_relative_to(path.resolve()):  # Not up and out of the source.
                 waiting.append(f"{prefix}{name}/")

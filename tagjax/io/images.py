@@ -77,10 +77,12 @@ def decode(data: bytes, name: str, side: int) -> Image.Image:
     """An upright RGB picture on white. A large one shrinks, to no less than 2 x `side` a side."""
     try:
         picture, orientation = _open(data, name)
-        picture.draft(None, (2 * side, 2 * side))
         pixels = picture.width * picture.height
         if pixels > MAX_PIXELS:
             raise Image.DecompressionBombError
+        picture.draft(None, (2 * side, 2 * side))
+        if not picture.info.get("progressive"):  # Such a JPEG is held at full size even so.
+            pixels = picture.width * picture.height
         held = pixels * _COPIES.get(picture.format or "", 1) + 4 * min(pixels, _STRIP_PIXELS)
         with _BUDGET.holding(held), contextlib.closing(picture):
             picture.load()  # This turns a TIFF upright, and drops its orientation.

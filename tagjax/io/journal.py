@@ -42,7 +42,10 @@ class Change(NamedTuple):
 
     @property
     def earlier(self) -> bytes | None:
-        return None if self.before is None else zlib.decompress(base64.b64decode(self.before))
+        try:
+            return None if self.before is None else zlib.decompress(base64.b64decode(self.before))
+        except (ValueError, zlib.error) as error:
+            raise InputError(f"The journal's copy of {self.name} is damaged.") from error
 
     def made(self, data: bytes | None) -> bool:
         return data is not None and hashlib.sha256(data).hexdigest() == self.after
@@ -54,15 +57,14 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path, self._has_written = path, False
 
-    def write(
-        self, path: Path, kind: str, name: str, tags: list[str], before: bytes | None, after: bytes
-    ) -> None:
-        packed = None if before is None else base64.b64encode(zlib.compress(before)).decode()
-        change = Change(
-            uuid.uuid4().hex, kind, name, tags, packed, hashlib.sha256(after).hexdigest()
-        )
-        self._append(json.dumps(change._asdict()).encode(), durable=True)
-        replace(path, before, after, change)
+    def announce(self, changes: list[Change]) -> None:
+        if changes:
+            lines = (json.dumps(change._asdict()).encode() for change in changes)
+            self._append(b"\n".join(lines), durable=True)
+
+    def make(self, path: Path, change: Change, data: bytes) -> None:
+        """Carries out a change that was announced."""
+        replace(path, change.earlier, data, change)
         self._has_written = True
         self.mark(change, "done")
 
@@ -131,6 +133,12 @@ class Journal:
             raise StoppedError(str(error)) from error
 
 
+def describe(kind: str, name: Path, tags: list[str], before: bytes | None, after: bytes) -> Change:
+    packed = None if before is None else base64.b64encode(zlib.compress(before)).decode()
+    digest = hashlib.sha256(after).hexdigest()
+    return Change(uuid.uuid4().hex, kind, name.as_posix(), tags, packed, digest)
+
+
 def last(folder: Path) -> Journal | None:
     paths = [path for path in (folder / _FOLDER).glob("*.jsonl") if path.stem.isdecimal()]
     return Journal(max(paths, key=lambda path: int(path.stem))) if paths else None
@@ -171,7 +179,7 @@ def check_writable(path: Path) -> None:
     real = _real(path)
     if real.suffix.lower() != path.suffix.lower():
         raise InputError(f"{path} is a link to {real}, which is another kind of file.")
-    if real.exists() and not (real.stat().st_mode & 0o222 and os.access(real, os.W_OK)):
+    if collect.is_file(real) and not (real.stat().st_mode & 0o222 and os.access(real, os.W_OK)):
         raise InputError(f"{path} is read-only.")
     if not os.access(real.parent, os.W_OK):
         raise InputError(f"{path} is in a folder that is read-only.")
@@ -183,16 +191,16 @@ def replace(path: Path, before: bytes | None, after: bytes | None, change: Chang
     if after is None:
         return files.remove(path)
     real = _real(path)
+
+    def check_unchanged() -> None:
+        if current(real) != before:
+            raise InputError(f"{path} was changed by another program just now; try again.")
+
     try:
-        with files.writing(real, change.id) as file:
+        with files.writing(real, change.id, check_unchanged) as file:
             if before is not None:
                 _copy_permissions(real, Path(file.name))
             file.write(after)
-            file.flush()
-            os.utime(file.name)  # Managers look again only at files that are newer.
-            os.fsync(file.fileno())
-            if current(real) != before:
-                raise InputError(f"{path} was changed by another program just now; try again.")
     except InputError as error:
         if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise StoppedError(str(error)) from error
@@ -217,6 +225,7 @@ def _copy_permissions(original: Path, draft: Path) -> None:
                 os.chown(draft, owner, status.st_gid)
     with contextlib.suppress(OSError):  # A memory card or a share may have no permissions.
         shutil.copystat(original, draft)
+        os.utime(draft)  # Managers look again only at files that are newer.
 
 
 def _parse_line(line: bytes) -> Any:

@@ -48,7 +48,11 @@ class Photo:
                 problems.append(str(error))
         for name in self.pictures:
             tags += embedded.read(self.folder / name, problems)
-        return [tag for tag in dict.fromkeys(map(collect.tidy, tags)) if tag]
+        return [
+            tag
+            for tag in dict.fromkeys(map(collect.tidy, tags))
+            if tag and not xmp.is_bookkeeping(tag)
+        ]
 
 
 class Naming:

@@ -13,8 +13,8 @@ from tagjax.io.spreadsheets import Sheet, as_text, from_text
 from tagjax.types import Collection
 
 _NUMBERED = re.compile(rf"({'|'.join(PAIR_NAMES)})\d+")
-_YES, _NO = r"1([.,]0*)?|true|yes|y|x", r"|0([.,]0*)?|-1([.,]0*)?|false|no|n"
-_MARK = re.compile(f"(?P<yes>{_YES})|{_NO}", re.IGNORECASE)
+_ZEROS = r"(?:[.,]0*)?(?:e[-+]?0+)?"
+_MARK = re.compile(f"(?P<yes>1{_ZEROS}|true|yes|y|x)|(?:0|-1){_ZEROS}|false|no|n|", re.IGNORECASE)
 
 
 def read_table(path: Path) -> Collection:

@@ -120,7 +120,13 @@ def lists(root: etree._Element) -> dict[Property, list[tuple[str, etree._Element
 
 
 def keywords(root: etree._Element) -> list[str]:
-    return list(dict.fromkeys(tag for listed in lists(root).values() for tag, _ in listed))
+    """Those of all lists, less a manager's own paths and the flat keywords made of their steps."""
+    listed = {prop: [tag for tag, _ in found] for prop, found in lists(root).items()}
+    every = [tag for tags in listed.values() for tag in tags]
+    if own := list(filter(is_bookkeeping, every)):
+        made = steps(own) - steps(tag for tag in every if tag not in own)
+        listed[SUBJECT] = [tag for tag in listed[SUBJECT] if collect.tag_key(tag) not in made]
+    return list(dict.fromkeys(tag for tags in listed.values() for tag in tags if tag not in own))
 
 
 def steps(tags: Iterable[str]) -> set[str]:
@@ -128,11 +134,5 @@ def steps(tags: Iterable[str]) -> set[str]:
     return {collect.tag_key(step) for tag in tags if "|" in tag for step in tag.split("|")}
 
 
-def without_bookkeeping(tags: list[str]) -> list[str]:
-    """Drops a manager's own paths, and the flat keywords that it makes of their steps."""
-    own = {tag for tag in tags if tag.lower().startswith(_BOOKKEEPING)}
-    if not own:
-        return tags
-    kept = [tag for tag in tags if tag not in own]
-    made = steps(own) - steps(kept)
-    return [tag for tag in kept if collect.tag_key(tag) not in made]
+def is_bookkeeping(tag: str) -> bool:
+    return tag.lower().startswith(_BOOKKEEPING)

@@ -52,7 +52,8 @@ def add(
         return [tag for tag in tags if collect.tag_key(tag) not in in_paths]
 
     listed = xmp.lists(packet.root)
-    packet.extend(SUBJECT, [tag for tag in new if "|" not in tag])
+    flat = [tag for tag in new if "|" not in tag]
+    packet.extend(SUBJECT, collect.lacking([tag for tag, _ in listed[SUBJECT]], flat))
     if listed[HIERARCHY]:
         packet.extend(HIERARCHY, for_paths(new))
     elif any("|" in tag for tag in new):

@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import unicodedata
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from tagjax.errors import InputError, check_choice
 from tagjax.io import (
     collect,
     files,
-    folders,
     journal,
     json_tables,
     sidecars,
@@ -26,8 +25,10 @@ from tagjax.io import (
 )
 from tagjax.io.json_tables import Tagged
 from tagjax.types import Collection
+from tagjax.workflows import decisions
 
 _TABLES = {"csv": tables.encode, "jsonl": json_tables.encode}
+_BATCH = 100  # Files for each wait on the journal's disk.
 _REMOVE = {"xmp": xmp_edits.remove, "txt": tag_files.remove}
 
 
@@ -60,9 +61,10 @@ def apply(
     source, problems = _find_source(folder), list[str]()
     with contextlib.nullcontext() if dry_run else journal.locked(folder, source):
         collection = sources.read(source)
-        chosen, rejected = _choose(folder, accepted, collection, problems)
+        chosen, rejected = decisions.choose(folder, accepted, collection, problems)
         kind, edits = _plan(folder, source, collection, chosen, rejected, to, problems)
-        if not dry_run and rejected != suggestions.rejected(folder):
+        earlier = suggestions.rejected(folder)
+        if not dry_run and rejected != earlier:
             suggestions.write_rejected(folder, rejected)
         added = _carry_out(folder, source, kind, edits, dry_run, problems)
     lines = [
@@ -74,7 +76,11 @@ def apply(
         where = str(*added) if len(added) == 1 else _count(len(added), f"{kind} sidecar")
         tags = _count(sum(map(len, added.values())), "tag")
         lines.append(f"{'Would add' if dry_run else 'Added'} {tags} to {where}.")
-    return Report(lines or ["No file was changed."], list(dict.fromkeys(problems)))
+    else:
+        lines.append("No file was changed.")
+    if not dry_run and (refused := len(rejected - earlier)):
+        lines.append(f"Noted {_count(refused, 'rejection')}, not to be suggested again.")
+    return Report(lines, list(dict.fromkeys(problems)))
 
 
 def undo(folder: Path) -> Report:
@@ -111,58 +117,6 @@ def _find_source(folder: Path) -> Path | str:
     return source
 
 
-def _choose(
-    folder: Path, accepted: Path | None, collection: Collection, problems: list[str]
-) -> tuple[Tagged, set[tuple[str, str]]]:
-    """The tags to add, in the collection's own spelling, and all the rejections so far."""
-    path = accepted or folder / suggestions.TABLE
-    decisions, rejected = suggestions.read_decisions(path), suggestions.rejected(folder)
-    find, spellings = _finder(collection.images), _spellings(collection)
-    if decisions and not any(find(decision.image) for decision in decisions):
-        raise InputError(f"{path} names no picture of {suggestions.source_of(folder)}.")
-    chosen: dict[tuple[str, str], str] = {}
-    for name, tag, is_accepted in decisions:
-        key = collect.tag_key(tag)
-        if not (image := find(name)):
-            problems.append(f"{name} is in {path}, but is not a picture of the source.")
-        elif key not in spellings and _is_garbled(tag):
-            problems.append(
-                f"A spreadsheet seems to have spoilt the tag {tag!r}; save {path} as UTF-8."
-            )
-        elif not is_accepted:
-            rejected.add((image, key))
-            chosen.pop((image, key), None)
-        elif accepted or (image, key) not in rejected:
-            rejected.discard((image, key))
-            chosen[image, key] = spellings.setdefault(key, tag)
-    tagged: Tagged = {}
-    for (image, _), tag in chosen.items():
-        tagged.setdefault(image, []).append(tag)
-    return tagged, rejected
-
-
-def _finder(images: tuple[str, ...]) -> Callable[[str], str | None]:
-    """From a name, as another system may have spelt it, to the one image that it can mean."""
-
-    def loose(name: str) -> str:
-        name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
-        return folders.photo_key(name.removeprefix("./"))
-
-    exact, near = set(images), dict[str, str | None]()
-    for image in images:
-        near[loose(image)] = None if loose(image) in near else image
-    return lambda name: name if name in exact else near.get(loose(name))
-
-
-def _spellings(collection: Collection) -> dict[str, str]:
-    return {collect.tag_key(tag): tag for tag in collection.vocabulary}
-
-
-def _is_garbled(tag: str) -> bool:
-    """Whether letters that an encoding lacks have become "?", or a formula its error."""
-    return "?" in tag.removesuffix("?") or "\ufffd" in tag or tag in ("?", "#NAME?", "#VALUE!")
-
-
 def _plan(
     folder: Path,
     source: Path | str,
@@ -181,7 +135,8 @@ def _plan(
         return to, [_Edit(path, functools.partial(_merge, path, to, collection, chosen))]
     photos = _photos(_root(source), collection.images)
     kind = to or _usual_kind(photos.values(), collection)
-    naming, spellings, edits = sidecars.Naming(photos.values(), kind), _spellings(collection), []
+    naming = sidecars.Naming(photos.values(), kind)
+    spellings, edits = decisions.usual_spellings(collection), []
     for image, tags in chosen.items():
         if (photo := photos.get(image)) is None:
             problems.append(f"There is no picture {_root(source) / image} to put a sidecar beside.")
@@ -212,7 +167,7 @@ def _photos(root: Path, images: tuple[str, ...]) -> dict[str, sidecars.Photo]:
 
     @functools.cache
     def listed(folder: Path) -> dict[str, sidecars.Photo]:
-        photos = sidecars.listing(folder)[0] if folder.is_dir() else []
+        photos = sidecars.listing(folder)[0] if os.path.isdir(folder) else []  # noqa: PTH112
         return {name: photo for photo in photos for name in photo.pictures}
 
     paths = {image: root / image for image in images}
@@ -241,6 +196,8 @@ def _merge(
 ) -> tuple[bytes, list[str]]:
     """A table of the source's tags, those that earlier applies put in it, and the chosen ones."""
     earlier = tables.parse(data, path, []) if data else {}
+    if data and _TABLES[kind](earlier) != data:  # Columns or notes would be lost.
+        raise InputError(f"{path} is not as tagjax wrote it; move it away.")
     merged, added = {}, []
     for row, image in enumerate(collection.images):
         columns = collection.tags.indices[slice(*collection.tags.indptr[row : row + 2])]
@@ -263,29 +220,32 @@ def _carry_out(
     """The files that were changed, and the tags that each gained."""
     log, added = journal.begin(folder), {}
     for change in [] if dry_run else log.unsettled():
-        path = _path(folder, source, change)
-        journal.remove_draft(path, change)
-        if change.made(journal.current(path)):
-            log.mark(change, "done")
+        with _skipping(problems):
+            journal.remove_draft(path := _path(folder, source, change), change)
+            if change.made(journal.current(path)):
+                log.mark(change, "done")
+    base = folder if kind in _TABLES else _root(source)
+    limit = collect.MAX_BYTES if kind in _TABLES else xmp.MAX_BYTES
     try:
-        for path, add in tqdm(edits, "Adding tags", delay=2, leave=False, unit="file"):
-            try:
-                before = journal.current(
-                    path, collect.MAX_BYTES if kind in _TABLES else xmp.MAX_BYTES
-                )
-                after, tags = add(before or b"")
-                if after == (before or b""):
-                    continue
-                journal.check_writable(path)
-                if not dry_run:
-                    base = folder if kind in _TABLES else _root(source)
-                    name = path.relative_to(base) if path.is_relative_to(base) else path
-                    log.write(path, kind, name.as_posix(), tags, before, after)
-                added[path] = tags
-            except journal.StoppedError:
-                raise
-            except InputError as error:
-                problems.append(f"Skipped: {error}")
+        for batch in _batches(tqdm(edits, "Adding tags", delay=2, leave=False, unit="file")):
+            ready = []
+            for path, add in batch:
+                with _skipping(problems):
+                    before = journal.current(path, limit)
+                    after, tags = add(before or b"")
+                    if after != (before or b""):
+                        journal.check_writable(path)
+                        name = path.relative_to(base) if path.is_relative_to(base) else path
+                        ready.append(
+                            (path, journal.describe(kind, name, tags, before, after), after)
+                        )
+            if not dry_run:
+                log.announce([change for _, change, _ in ready])
+            for path, change, after in ready:
+                with _skipping(problems):
+                    if not dry_run:
+                        log.make(path, change, after)
+                    added[path] = change.tags
     except journal.StoppedError as error:
         raise InputError(
             f"{str(error).rstrip('.')}; stopped after {_count(len(added), 'file')}, all whole, so "
@@ -294,6 +254,27 @@ def _carry_out(
     if not dry_run:
         log.finish()
     return added
+
+
+def _batches(edits: Iterable[_Edit]) -> Iterator[list[_Edit]]:
+    """A file that two pictures share is edited again only after its first edit is written."""
+    batch: dict[str, _Edit] = {}
+    for edit in edits:
+        if (real := os.path.realpath(edit.path)) in batch or len(batch) == _BATCH:
+            yield list(batch.values())
+            batch = {}
+        batch[real] = edit
+    yield list(batch.values())
+
+
+@contextlib.contextmanager
+def _skipping(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except journal.StoppedError:
+        raise
+    except InputError as error:
+        problems.append(f"Skipped: {error}")
 
 
 def _path(folder: Path, source: Path | str, change: journal.Change) -> Path:

@@ -1,0 +1,62 @@
+"""From the rows of a review to the tags that each picture is to gain."""
+
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+from tagjax.errors import InputError
+from tagjax.io import collect, folders, suggestions
+from tagjax.io.json_tables import Tagged
+from tagjax.types import Collection
+
+
+def choose(
+    folder: Path, accepted: Path | None, collection: Collection, problems: list[str]
+) -> tuple[Tagged, set[tuple[str, str]]]:
+    """The tags to add, in the collection's own spelling, and all the rejections so far."""
+    path = accepted or folder / suggestions.TABLE
+    decisions, rejected = suggestions.read_decisions(path), suggestions.rejected(folder)
+    find, spellings = _finder(collection.images), usual_spellings(collection)
+    if decisions and not any(find(decision.image) for decision in decisions):
+        raise InputError(f"{path} names no picture of {suggestions.source_of(folder)}.")
+    chosen: dict[tuple[str, str], str] = {}
+    for name, tag, is_accepted in decisions:
+        key = collect.tag_key(tag)
+        if not (image := find(name)):
+            problems.append(f"{name} is in {path}, but is not a picture of the source.")
+        elif key not in spellings and _is_garbled(tag):
+            problems.append(
+                f"A spreadsheet seems to have spoilt the tag {tag!r}; save {path} as UTF-8."
+            )
+        elif not is_accepted:
+            rejected.add((image, key))
+            chosen.pop((image, key), None)
+        elif accepted or (image, key) not in rejected:
+            rejected.discard((image, key))
+            chosen[image, key] = spellings.setdefault(key, tag)
+    tagged: Tagged = {}
+    for (image, _), tag in chosen.items():
+        tagged.setdefault(image, []).append(tag)
+    return tagged, rejected
+
+
+def _finder(images: tuple[str, ...]) -> Callable[[str], str | None]:
+    """From a name, as another system may have spelt it, to the one image that it can mean."""
+
+    def loose(name: str) -> str:
+        name = unicodedata.normalize("NFC", name.strip()).replace("\\", "/")
+        return folders.photo_key(name.removeprefix("./"))
+
+    exact, near = set(images), dict[str, str | None]()
+    for image in images:
+        near[loose(image)] = None if loose(image) in near else image
+    return lambda name: name if name in exact else near.get(loose(name))
+
+
+def usual_spellings(collection: Collection) -> dict[str, str]:
+    return {collect.tag_key(tag): tag for tag in collection.vocabulary}
+
+
+def _is_garbled(tag: str) -> bool:
+    """Whether letters that an encoding lacks have become "?", or a formula its error."""
+    return "?" in tag or "\ufffd" in tag or tag == "#VALUE!"
