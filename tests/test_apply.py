@@ -207,6 +207,14 @@ def test_the_usual_spelling_is_written_and_a_path_brings_its_end(suggest, photos
     assert tags_of(photos)["a.jpg"] == MANAGED
 
 
+@pytest.mark.parametrize(
+    ("other", "lists"), [(subjects("sky"), 1), (sidecar("digikam"), 2)], ids=range(2)
+)
+def test_a_new_sidecar_has_a_list_of_paths_if_the_others_do(suggest, photos, other, lists):
+    apply(suggest({"a.jpg": b"", "b.jpg": b"", "b.xmp": other}, {"a.jpg": ["sea"]}))
+    assert (photos / "a.xmp").read_bytes().count(b">sea<") == lists
+
+
 def test_what_must_not_be_written_is_skipped_and_listed(suggest, photos):
     files = {f"{name}.jpg": picture() for name in "abcdef"} | {"../outside.jpg": b""}
     files |= {"a.xmp": subjects("sky")[:-9], "b.xmp": subjects("sky"), "e.txt": "A dog on a beach."}

@@ -1,6 +1,7 @@
 """Which files make one photo, and under which names its sidecars stand."""
 
 import collections
+import contextlib
 import dataclasses
 import os
 import unicodedata
@@ -11,6 +12,7 @@ from tagjax.errors import InputError
 from tagjax.io import collect, embedded, images, xmp
 
 KINDS = ("xmp", "txt")
+_SAMPLE = 50
 _BESIDE_RAW = images.JPEG_SUFFIXES | images.HEIC_SUFFIXES
 
 
@@ -78,6 +80,20 @@ class Naming:
     @staticmethod
     def _circles(photo: Photo) -> list[object]:
         return [(photo.folder, photo.is_raw), photo.folder, photo.is_raw, None]
+
+
+def have_path_lists(photos: Iterable[Photo]) -> bool:
+    """Whether most of a sample of the sidecars have a list of paths, which some managers need."""
+    paths = [photo.folder / name for photo in photos for name in photo.named("xmp")]
+    lead = 0
+    for path in paths[:: len(paths) // _SAMPLE + 1]:
+        with contextlib.suppress(InputError):
+            text, _ = xmp.decode(collect.read_file(path, xmp.MAX_BYTES), path)
+            listed = xmp.lists(xmp.parse(text, path))
+            lead += (
+                1 if listed[xmp.HIERARCHY] or listed[xmp.TAGS_LIST] else -bool(listed[xmp.SUBJECT])
+            )
+    return lead > 0
 
 
 def listing(folder: Path) -> tuple[list[Photo], list[str]]:

@@ -31,13 +31,18 @@ _ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
 
 def add(
-    data: bytes, name: object, tags: Sequence[str], inherited: Sequence[str]
+    data: bytes,
+    name: object,
+    tags: Sequence[str],
+    inherited: Sequence[str],
+    with_paths: bool = False,
 ) -> tuple[bytes, list[str]]:
     """The sidecar with the tags that it lacked, and those tags. Empty `data` starts a new one.
 
     Managers let a sidecar's keywords hide the picture's own, so one that has none yet starts
     from `inherited`. Some read only the lists of paths where there are any, so those lists get
-    the flat tags too, unless a path ends in the tag or passes through it.
+    the flat tags too, unless a path ends in the tag or passes through it. `with_paths`
+    starts such a list even for flat tags alone.
     """
     text, codec = xmp.decode(data, name)
     packet = _Packet(*((_NEW, "utf-8") if xmp.is_blank(text) else (text, codec)), name)
@@ -56,7 +61,7 @@ def add(
     packet.extend(SUBJECT, collect.lacking([tag for tag, _ in listed[SUBJECT]], flat))
     if listed[HIERARCHY]:
         packet.extend(HIERARCHY, for_paths(new))
-    elif any("|" in tag for tag in new):
+    elif any("|" in tag for tag in new) or (with_paths and not listed[TAGS_LIST]):
         packet.extend(HIERARCHY, for_paths(known + new))
     if listed[TAGS_LIST]:
         packet.extend(TAGS_LIST, for_paths(new))

@@ -136,6 +136,7 @@ def _plan(
     photos = _photos(_root(source), collection.images)
     kind = to or _usual_kind(photos.values(), collection)
     naming = sidecars.Naming(photos.values(), kind)
+    with_paths = sidecars.have_path_lists(photos.values())
     spellings, edits = decisions.usual_spellings(collection), []
     for image, tags in chosen.items():
         if (photo := photos.get(image)) is None:
@@ -148,7 +149,11 @@ def _plan(
         for path in naming.targets(photo):
             if kind == "xmp":
                 add = functools.partial(
-                    xmp_edits.add, name=path, tags=tags + flat, inherited=inherited
+                    xmp_edits.add,
+                    name=path,
+                    tags=tags + flat,
+                    inherited=inherited,
+                    with_paths=with_paths,
                 )
             else:
                 add = functools.partial(tag_files.add, name=path, tags=tags)
