@@ -2,10 +2,13 @@
 
 import argparse
 import difflib
+import inspect
 import io
 import json
 import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -33,7 +36,7 @@ Only apply and undo write to your collection, and never to a picture."""
 def tags(arguments: argparse.Namespace) -> None:
     """Print the tags that were read.
 
-    A line of JSON for each picture, in the order that the rows of --features must have:
+    A line of JSON for each picture, in the order of the rows of --features:
       {"image": "2019/beach.jpg", "tags": ["sand", "sea"]}
     """
     from tagjax.io import sources
@@ -51,9 +54,10 @@ def tags(arguments: argparse.Namespace) -> None:
 def suggest(arguments: argparse.Namespace) -> None:
     """Suggest the missing tags.
 
-    Learns from the tagged pictures, and writes suggestions.csv, doubtful.csv and review.html in
-    --out. The collection is not changed. Run it again with the same --out, and it computes only
-    new and changed pictures, and leaves out what you rejected.
+    Learns from the tagged pictures, and writes suggestions.csv, doubtful.csv and
+    review.html in --out. The collection is not changed. Run it again with the
+    same --out, and it computes only new and changed pictures, and leaves out what
+    you rejected.
     """
     from tagjax.workflows import suggest
 
@@ -64,8 +68,9 @@ def suggest(arguments: argparse.Namespace) -> None:
 def apply(arguments: argparse.Namespace) -> None:
     """Add the suggested tags, or the reviewed ones.
 
-    It only adds tags, to sidecar files or to a new table, and never touches a picture. Without
-    --accepted it adds every row of suggestions.csv that was not rejected before.
+    It only adds tags, to sidecar files or to a new table, and never touches a
+    picture. Without --accepted it adds every row of suggestions.csv that was not
+    rejected before.
     """
     from tagjax.workflows import apply
 
@@ -75,8 +80,8 @@ def apply(arguments: argparse.Namespace) -> None:
 def undo(arguments: argparse.Namespace) -> None:
     """Take back the last apply; again, the one before.
 
-    A file that has not changed since gets its bytes back. From one that has, only the tags that
-    apply added are removed.
+    A file that has not changed since gets its bytes back. From one that has, only
+    the tags that apply added are removed.
     """
     from tagjax.workflows import apply
 
@@ -86,8 +91,9 @@ def undo(arguments: argparse.Namespace) -> None:
 def evaluate(arguments: argparse.Namespace) -> None:
     """Tell how well it will work on your collection.
 
-    Hides known tags and counts how many come back: for each method, for each tag with the first
-    method, and for partly tagged and untagged pictures apart. The collection is not changed.
+    Hides known tags and counts how many come back: for each method, for each tag
+    with the first method, and for partly tagged and untagged pictures apart. The
+    collection is not changed.
     """
     from tagjax.workflows import evaluate
 
@@ -98,7 +104,8 @@ def evaluate(arguments: argparse.Namespace) -> None:
 def fit(arguments: argparse.Namespace) -> None:
     """Learn once, and save a model for other pictures.
 
-    `tagjax suggest OTHER --model=DIR` then tags any collection in this one's words.
+    `tagjax suggest OTHER --model=DIR` then tags any collection in this one's
+    words.
     """
     from tagjax.workflows import fit
 
@@ -107,6 +114,9 @@ def fit(arguments: argparse.Namespace) -> None:
 
 def run(argv: Sequence[str] | None = None) -> NoReturn:
     """The script's entry point. `argv` leaves out the program's name."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+        sys.unraisablehook = _interrupt_again
     app.run(main, ["tagjax", *(sys.argv[1:] if argv is None else argv)], flags_parser=parse_flags)
 
 
@@ -115,7 +125,7 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     def command(function: Callable[[argparse.Namespace], None]) -> "_Parser":
-        about = (function.__doc__ or "").replace("\n    ", "\n")
+        about = inspect.getdoc(function) or ""
         summary = about.partition("\n")[0]
         made = commands.add_parser(function.__name__, help=summary, description=about)
         made.set_defaults(command=function, parser=made)
@@ -221,6 +231,20 @@ class _Parser(argparse_flags.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"tagjax: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
+
+
+def _interrupt(*_: Any) -> NoReturn:
+    """The first Ctrl-C winds up. A second ends the process at once, which every file survives."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """A Ctrl-C that lands in JAX's hook on the garbage collector would be printed and ignored."""
+    if lost.exc_type is not KeyboardInterrupt:
+        return sys.__unraisablehook__(lost)
+    signal.signal(signal.SIGINT, _interrupt)
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
 
 
 def _add_limits(parser: _Parser) -> None:

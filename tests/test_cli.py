@@ -8,7 +8,6 @@ import sys
 import numpy as np
 import pytest
 
-from tagjax.io import sources
 from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
 
 
@@ -77,12 +76,23 @@ def test_a_mistake_exits_2_with_one_line_and_writes_nothing(tmp_path, line, caus
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_an_interrupt_ends_with_a_sentence(monkeypatch):
-    def interrupted(_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(sources, "read", interrupted)
-    assert "Interrupted" in command("tags", "sample", status=130).err
+def test_ctrl_c_ends_with_a_sentence_even_inside_a_callback():
+    code = """
+import signal, time
+from tagjax import cli
+class Callback:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+def tags(_):
+    Callback()
+    for _ in range(3000):
+        time.sleep(0.01)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.tags = tags
+cli.run(["tags", "sample"])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 130 and done.stderr.count("\n") == 1 and "Interrupted" in done.stderr
 
 
 def test_a_closed_pipe_ends_in_silence(photo_folder):

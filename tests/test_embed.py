@@ -93,6 +93,23 @@ def test_a_broken_picture_is_named_and_the_rest_are_kept(embed, photo_folder):
     assert embed()[1] == ["5.png"]
 
 
+def test_each_word_is_computed_once(tmp_path, monkeypatch):
+    asked = []
+
+    def tokenize(_, prompts):
+        asked.append(prompts)
+        return np.array([np.full((1, 1, 3), len(prompt), "f4") for prompt in prompts])
+
+    text = backbones.TextSide(tokenize, MeanColour, "a {}")
+    monkeypatch.setitem(backbones.BACKBONES, "tiny", TINY._replace(text=text))
+    write_gain(tmp_path, 1)
+    (tmp_path / "tokenizer.json").touch()
+    for words in (["ox"], ["bear", "ox", "cat"], ["cat"], []):
+        features = tagjax.embed_words(words, "tiny", weights=tmp_path)
+        assert features.tolist() == [[len(word) + 2] * 3 for word in words]
+    assert asked == [["a ox"], ["a bear", "a cat"]]
+
+
 def test_a_damaged_cache_is_named(embed):
     embed()
     (path,) = files.cache_folder().rglob("*.sqlite")

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from tagjax import types
+from tagjax import InputError, methods, types
 from tagjax.evaluation import assessment, likeness
 from tagjax.reports import assessment as report
+from tagjax.workflows import fit
 from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
 
 
@@ -85,3 +86,19 @@ def test_too_few_tags_is_said_plainly(tmp_path, count, status):
     )
     done = command("evaluate", "t.jsonl", CHEAP, status=status)
     assert f"With {count} tagged pictures there are too few" in done.err
+
+
+def test_thresholds_get_rows_and_a_method_that_refuses_is_left_out(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise InputError("It is too large.")
+
+    monkeypatch.setitem(methods.METHODS, "lsr", methods.METHODS["lsr"]._replace(fit=refuse))
+    monkeypatch.setattr(fit, "METHOD", "most_frequent")  # Its scores are shares: 1, 0.6 and 0.2.
+    tagged = {f"{i}.jpg": ["a", "b", "c"][: 1 + (i < 120) + (i < 40)] for i in range(200)}
+    write_table(tmp_path / "t.jsonl", tagged, np.random.default_rng(0).normal(size=(200, 64)))
+    given = "evaluate", "t.jsonl", "--features=t.npy"
+    done = command(*given, "--method=lsr,most_frequent", "--top=3")
+    untagged = [rows_of(done.out, f"--min_confidence={least}")[1][:3] for least in (0.3, 0.9)]
+    assert untagged == [["2.0", "80%", "89%"], ["1.0", "100%", "56%"]]
+    assert "Left out lsr: It is too large." in done.err
+    assert "too large" in command(*given, "--method=lsr", status=2).err

@@ -51,7 +51,7 @@ def library_for(
     wanted = takes_features(method)
     if new_tags and not reads_names(inputs, method):
         raise InputError(f"--new_tags needs --backbone=siglip_base, and the method {METHOD}.")
-    return open_library(inputs, needs_features=wanted, needs_tags=not new_tags)
+    return open_library(inputs, needs_features=wanted, needs_tags=True)
 
 
 def learn(inputs: Inputs, library: Library, method: str, new_tags: Sequence[str]) -> models.Model:

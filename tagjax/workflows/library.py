@@ -121,8 +121,8 @@ def _readable(
     problems = [pictures.problems[name] for name in photos.images if name in pictures.problems]
     if len(problems) == len(photos):
         raise InputError(
-            f"None of the {len(photos):,} pictures can be read, and there is no --features file "
-            f"({str(problems[0]).rstrip('.')})."
+            f"None of the {len(photos):,} pictures can be read ({str(problems[0]).rstrip('.')}); "
+            "give --features, or use tags alone with --method=lsr_tag."
         )
     for problem in problems:
         warnings.warn(f"Skipped: {problem}", stacklevel=1)
