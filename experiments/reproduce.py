@@ -13,7 +13,7 @@ from pathlib import Path
 from absl import app, flags
 
 import tagjax
-from experiments import common, jobs, results_page, sweeps
+from experiments import common, costs, jobs, results_page, sweeps
 from tagjax import types
 from tagjax.workflows import experiment, runtime
 
@@ -21,7 +21,7 @@ _FOLDER = flags.DEFINE_string("folder", "runs/papers", "Where results are kept."
 _EVERYTHING = flags.DEFINE_bool(
     "everything", False, "Also the jobs that need VGG-16, or ESP's and IAPR's pictures."
 )
-_ONLY = flags.DEFINE_multi_enum("only", [], [*jobs.JOBS, *jobs.SWEEPS], "Only this job.")
+_ONLY = flags.DEFINE_multi_enum("only", [], [*jobs.JOBS, *jobs.SWEEPS, "costs"], "Only this job.")
 _KEPT = ("metrics", "spread", "per_seed", "training", "seeds", "config")
 
 
@@ -30,13 +30,19 @@ def run_missing(folder: Path, names: list[str], workdir: Path) -> None:
         path = folder / "papers" / f"{name}.json"
         if name in jobs.JOBS:
             config = jobs.JOBS[name].resolve()
-            wanted = common.rounded(config.to_dict())
-            if path.exists() and json.loads(path.read_text())["config"] == wanted:
+            wanted = common.rounded(config.to_dict()).items()
+            if path.exists() and all(
+                x in wanted for x in json.loads(path.read_text())["config"].items()
+            ):
                 continue
             print(f"{name}: {jobs.JOBS[name].flags}", flush=True)
             results = experiment.run(config, workdir / name)
             common.save(f"papers/{name}", {key: results[key] for key in _KEPT}, folder=folder)
-        elif not path.exists():
+        elif path.exists():
+            continue
+        elif name == "costs":
+            common.save(f"papers/{name}", costs.run(), folder=folder)
+        else:
             print(name, flush=True)
             corel = tagjax.read("corel5k")
             features = types.as_blocks(tagjax.embed(corel, jobs.SWEEPS[name]))
@@ -47,7 +53,7 @@ def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
     folder = Path(_FOLDER.value).resolve()
     ready = [name for name, job in jobs.JOBS.items() if _EVERYTHING.value or not job.needs]
-    run_missing(folder, _ONLY.value or [*ready, *jobs.SWEEPS], Path("runs/papers"))
+    run_missing(folder, _ONLY.value or [*ready, *jobs.SWEEPS, "costs"], Path("runs/papers"))
     out = results_page.DOCS if folder == common.RESULTS.resolve() else folder
     print("Wrote", results_page.write(folder, out))
 

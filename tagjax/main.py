@@ -16,7 +16,7 @@ from ml_collections import config_flags
 
 from tagjax.errors import InputError
 from tagjax.reports import tables
-from tagjax.workflows import experiment, runtime
+from tagjax.workflows import experiment, hosts, runtime
 
 _CONFIG = config_flags.DEFINE_config_file("config", help_string="The experiment's config file.")
 _WORKDIR = flags.DEFINE_string(
@@ -62,6 +62,8 @@ def main(workdir: Path) -> None:
         results = experiment.run(_CONFIG.value, workdir)
     except InputError as error:
         _fail(error)
+    if not hosts.is_first():
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show "±", or a label.
         sys.stdout.reconfigure(errors="replace")
     print(tables.caption(results), tables.markdown(tables.results_table(results)), sep="\n\n")

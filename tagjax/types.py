@@ -63,6 +63,17 @@ def join(parts: Iterable[Found]) -> Found:
     return whole
 
 
+def flatten(found: Found) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each image's number of tags, and all the tags and all the scores end to end."""
+    sizes = np.array([len(tags) for tags in found.tags], np.int64)
+    tags = np.concatenate([np.zeros(0, np.int64), *found.tags])
+    return sizes, tags, np.concatenate([np.zeros(0, np.float32), *found.scores], dtype=np.float32)
+
+
+def unflatten(sizes: np.ndarray, tags: np.ndarray, scores: np.ndarray) -> Found:
+    return Found(*(np.split(values, np.cumsum(sizes))[:-1] for values in (tags, scores)))
+
+
 def counts(tags: Tags) -> np.ndarray:
     """The number of tags on each image."""
     return np.diff(tags.indptr)

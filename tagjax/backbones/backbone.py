@@ -1,12 +1,10 @@
 """What a backbone is: published weights, a preprocessing and a network."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -15,7 +13,7 @@ from PIL import Image
 
 from tagjax.backbones.weights import Bundled, Release, Weights
 from tagjax.errors import check_choice
-from tagjax.numerics import chunks
+from tagjax.numerics import mesh
 
 
 class Preprocessing(NamedTuple):
@@ -59,7 +57,7 @@ class Backbone(NamedTuple):
 
     @property
     def batch_size(self) -> int:
-        return self.cpu_batch if chunks.on_cpu() else 64
+        return mesh.batch(self.cpu_batch, 64)
 
     def columns(self, descriptors: Sequence[str]) -> dict[str, slice]:
         """Where the blocks of these descriptors, or of all, lie in the features."""
@@ -89,9 +87,11 @@ class Encoder(nnx.Module):
 
 
 def compiled(module: nnx.Module) -> Callable[[np.ndarray], Array]:
-    return functools.partial(_apply, *nnx.split(module))
+    graph, state = nnx.split(module)
+    state = mesh.replicate(state)
+    return lambda inputs: _apply(inputs, state, graph=graph)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _apply(graph: nnx.GraphDef, state: nnx.State, inputs: Array) -> Array:
+@mesh.sharded(1)
+def _apply(inputs: Array, state: nnx.State, graph: nnx.GraphDef) -> Array:
     return nnx.merge(graph, state)(inputs)

@@ -65,8 +65,8 @@ def annotation_metrics(found: Ranked, truth: types.TagsLike) -> dict[str, float]
 
 def tally_confidences(found: types.Found, truth: types.Tags) -> np.ndarray:
     """[3, 10]: for each tenth of confidence, the suggestions, their confidences' sum, the right."""
-    image = np.repeat(np.arange(len(found.tags)), [len(tags) for tags in found.tags])
-    tag, confidence = np.concatenate(found.tags), np.concatenate(found.scores)
+    sizes, tag, confidence = types.flatten(found)
+    image = np.repeat(np.arange(len(sizes)), sizes)
     right = truth[image, tag] if len(tag) else np.zeros(0)
     tenth = np.searchsorted(np.arange(1, 10) / 10, confidence, side="right")
     return np.array([np.bincount(tenth, values, 10) for values in (None, confidence, right)], float)

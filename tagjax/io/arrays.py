@@ -1,4 +1,4 @@
-"""A user's own features, from a .npy file."""
+"""A user's own features, from a .npy file. One of float32 is mapped, not read into memory."""
 
 from pathlib import Path
 
@@ -10,8 +10,7 @@ from tagjax.errors import InputError
 
 def read_features(path: Path, images: int) -> np.ndarray:
     try:
-        with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+        array = np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as a .npy file of numbers: {error}") from error
     features = types.as_matrix(array, str(path))

@@ -55,8 +55,13 @@ def open_checkpoints(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpo
         _check_identity(folder, identity)
     else:
         files.write_text(folder / _IDENTITY, json.dumps(identity, indent=1))
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})  # No other host is waited for.
     options = ocp.CheckpointManagerOptions(
-        max_to_keep=2, cleanup_tmp_directories=True, enable_async_checkpointing=False
+        max_to_keep=2,
+        cleanup_tmp_directories=True,
+        enable_async_checkpointing=False,
+        create=False,
+        multiprocessing_options=alone,
     )
     with ocp.CheckpointManager(folder.absolute(), options=options) as manager:
         yield Checkpoints(manager, folder)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,11 @@ from tagjax import methods, types
 from tagjax.errors import InputError, check_choice, check_count
 from tagjax.methods import reasons
 from tagjax.methods.contract import Query, Training
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh
 from tagjax.numerics.ranking import best_tags, usual_number
 from tagjax.types import Blocks, FeaturesLike, Found, Tags, TagsLike
 
 MAX_TAGS = 20
-_CHUNK_IMAGES, _CHUNK_SCORES = 1024, 1 << 23
 _Rows = Sequence[int] | np.ndarray | slice
 
 
@@ -79,7 +78,7 @@ def complete(
         rows: The images to complete, as indices, a mask or a slice; all by default.
         max_tags: The most that the method may pick.
     """
-    return _choose(model, _fitted_images(model, rows), top, max_tags)
+    return _choose(model, fitted_images(model, rows), top, max_tags)
 
 
 def predict(
@@ -94,15 +93,16 @@ def predict(
 
     `top` and `max_tags` are as in `complete`.
     """
-    return _choose(model, _as_query(model, features, known), top, max_tags)
+    return _choose(model, other_images(model, features, known), top, max_tags)
 
 
 def score(model: Model, features: FeaturesLike, known: TagsLike | None = None) -> np.ndarray:
     """Finite scores [q, n] for other images. Higher is likelier; ignore those of known tags."""
-    query = _as_query(model, features, known)
+    query = other_images(model, features, known)
+    state, query = _adapt(model, query)
     scores = np.zeros(query.known.shape, np.float32)
-    for part, state, chunk in _chunks(model, query):
-        scores[part] = methods.find(model.method).score(state, model._options, chunk)
+    for part in _progress(model, query):
+        scores[part] = methods.find(model.method).score(state, model._options, query.take(part))
     return scores
 
 
@@ -124,9 +124,9 @@ def explain(
     """
     check_count("most", most)
     if features is None and known is None:
-        query = _fitted_images(model, rows)
+        query = fitted_images(model, rows)
     elif rows is None:
-        query = _as_query(model, features, known)
+        query = other_images(model, features, known)
     else:
         raise InputError(
             "rows picks among the fitted images, so it goes without features or known."
@@ -182,7 +182,7 @@ def prepare(
         types.check_same("tags", tags=matrix.shape[1], words=len(words))
         types.check_same("columns", features=block.shape[1], words=words.shape[1])
 
-    blocks = {name: block.copy() for name, block in blocks.items()}  # The caller's may change.
+    blocks = {name: _keep(block) for name, block in blocks.items()}
     labelled = np.flatnonzero(types.counts(matrix))
     training = Training(blocks, matrix, names, int(seed), words)
     if len(labelled) < matrix.shape[0]:
@@ -190,41 +190,62 @@ def prepare(
     return Model(method, names, chosen, blocks, matrix), training
 
 
-def _choose(model: Model, query: Query, top: int | None, max_tags: int) -> Found:
+def finder(model: Model, query: Query, top: int | None, max_tags: int) -> Callable[[slice], Found]:
+    """A function that finds the new tags of one of the query's `parts`."""
     check_count("max_tags", max_tags)
     if top is not None:
         check_count("top", top, low=0)
-    method = methods.find(model.method)
+    method, (state, query) = methods.find(model.method), _adapt(model, query)
 
-    def choose(state: Any, chunk: Query) -> Found:
+    def find(part: slice) -> Found:
+        chunk = query.take(part)
         if method.choose:
             return method.choose(state, model._options, chunk, top, max_tags)
         wanted = usual_number(model._tags, chunk.known, max_tags) if top is None else top
         return best_tags(method.score(state, model._options, chunk), chunk.known, wanted)
 
-    return types.join(choose(state, chunk) for _, state, chunk in _chunks(model, query))
+    return find
 
 
-def _chunks(model: Model, query: Query) -> Iterator[tuple[slice, Any, Query]]:
-    """The query in parts with dense scores of bounded size, and the state to score them by."""
-    state = model._state
-    if adapt := methods.find(model.method).adapt:
-        state, query = adapt(state, model._options, query)
-    count, n = query.known.shape
-    with tqdm(desc=model.method, total=count, unit="image", delay=5, leave=False) as progress:
-        for part in chunks.slices(count, max(min(_CHUNK_IMAGES, _CHUNK_SCORES // n), 1)):
-            yield part, state, query.take(part)
-            progress.update(part.stop - part.start)
+def parts(known: Tags, fewest: int = 1) -> list[slice]:
+    """Runs of images whose dense scores are of bounded size."""
+    count, n = known.shape
+    size = min(mesh.batch(1024, 8192), mesh.batch(1 << 23, 1 << 25) // n, -(-count // fewest))
+    return chunks.slices(count, max(size, 1))
 
 
-def _fitted_images(model: Model, rows: _Rows | None) -> Query:
+def _choose(model: Model, query: Query, top: int | None, max_tags: int) -> Found:
+    return types.join(map(finder(model, query, top, max_tags), _progress(model, query)))
+
+
+def _adapt(model: Model, query: Query) -> tuple[Any, Query]:
+    adapt = methods.find(model.method).adapt
+    return adapt(model._state, model._options, query) if adapt else (model._state, query)
+
+
+def _progress(model: Model, query: Query) -> Iterator[slice]:
+    with tqdm(desc=model.method, total=len(query.own), unit="image", delay=5, leave=False) as bar:
+        for part in parts(query.known):
+            yield part
+            bar.update(part.stop - part.start)
+
+
+def fitted_images(model: Model, rows: _Rows | None) -> Query:
     _check_model(model)
     labelled = types.counts(model._tags) > 0
     query = Query(model._features, model._tags, np.where(labelled, np.cumsum(labelled) - 1, -1))
     return query if rows is None else query.take(_as_rows(rows, len(labelled)))
 
 
-def _as_query(model: Model, features: FeaturesLike, known: TagsLike | None) -> Query:
+def _keep(block: np.ndarray) -> np.ndarray:
+    """A copy, as the caller's array may change, unless that is a file mapped for reading alone."""
+    base: Any = block
+    while isinstance(base, np.ndarray) and not isinstance(base, np.memmap):
+        base = base.base
+    return block if isinstance(base, np.memmap) and base.mode == "r" else block.copy()
+
+
+def other_images(model: Model, features: FeaturesLike, known: TagsLike | None) -> Query:
     _check_model(model)
     blocks, n = types.as_blocks(features), len(model.vocabulary)
     if model._features and blocks.keys() != model._features.keys():

@@ -4,7 +4,7 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -32,16 +32,6 @@ def pad(array: np.ndarray, rows: int) -> np.ndarray:
     padded = np.zeros((rows, *array.shape[1:]), array.dtype)
     padded[: len(array)] = array
     return padded
-
-
-def map_rows(function: Callable[..., jax.Array], *arrays: Any, size: int = 128) -> np.ndarray:
-    """Calls a compiled function on `size` rows of the arrays at a time, so it sees one shape."""
-    count = len(jax.tree.leaves(arrays)[0])
-
-    def call(part: slice) -> jax.Array:
-        return function(*jax.tree.map(lambda array: pad(array[part], size), arrays))
-
-    return np.concatenate([call(part) for part in slices(count, size) or [slice(0, 0)]])[:count]
 
 
 def parallel_map(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh
 from tagjax.numerics.projection import unit_rows
 from tagjax.numerics.sparse import to_matrix
 from tagjax.types import Blocks
@@ -61,8 +61,8 @@ def fit_space(features: Blocks) -> Space:
     sample = {name: chunks.pad(block[rows], _SAMPLE) for name, block in pool.items()}
     columns = {name: block.T for name, block in sample.items()}
     ones = np.ones(len(pool), np.float32)
-    pairs = np.asarray(_distances(sample, columns, ones, np.full(_SAMPLE, -1))[0])
-    scales = pairs[:, : len(rows), : len(rows)].mean(axis=(1, 2))
+    pairs = np.asarray(_distances(sample, np.full(_SAMPLE, -1), columns, ones)[0])
+    scales = pairs[: len(rows), :, : len(rows)].mean(axis=(0, 2))
     return Space(means, pool, np.where(scales > 1e-6 * scales.max(), scales, 1))
 
 
@@ -74,18 +74,19 @@ def extend(space: Space, features: Blocks) -> Space:
 def map_distances(
     function: Callable[[Array, Array], T], space: Space, features: Blocks, own: np.ndarray
 ) -> T:
-    """Calls function(by block [blocks, b, m], their mean [b, m]) on padded batches of queries.
+    """Calls function(by block [b, blocks, m], their mean [b, m]) on padded batches of queries.
 
     The mean is infinite at a query's `own` row. The arrays that it returns are joined by rows.
     """
-    columns = {name: jnp.asarray(block.T) for name, block in space.pool.items()}
+    columns = mesh.replicate({name: block.T for name, block in space.pool.items()})
     count = next(iter(columns.values())).shape[1]
-    size = int(np.clip((1 << 23) // (count * len(columns)), 1, 128))
+    rows = int(np.clip((1 << 23) // (count * len(columns)), 1, 128))
+    size = mesh.batch(rows, 8 * rows)
 
     def batch(part: slice) -> T:
         queries = _prepare(space.means, {name: block[part] for name, block in features.items()})
         queries, rows = jax.tree.map(lambda array: chunks.pad(array, size), (queries, own[part]))
-        result = function(*_distances(queries, columns, space.scales, rows))
+        result = function(*_distances(queries, rows, columns, space.scales))
         return jax.tree.map(lambda array: np.asarray(array)[: part.stop - part.start], result)
 
     parts: Iterator[T] = chunks.parallel_map(batch, chunks.slices(len(own), size) or [slice(0, 0)])
@@ -115,20 +116,20 @@ def _prepare(means: Blocks, features: Blocks) -> Blocks:
     return {n: unit_rows(b - means[n]) if n in means else b for n, b in sorted(features.items())}
 
 
-@functools.partial(jax.jit, static_argnames="k")
+@mesh.sharded(2)
 def _nearest(by_block: Array, mean: Array, k: int) -> Neighbors:
     closeness, rows = jax.lax.top_k(-mean, min(k, mean.shape[1]))
-    chosen = jnp.take_along_axis(by_block, rows[None], axis=2)
-    return Neighbors._make((rows, -closeness, jnp.moveaxis(chosen, 0, 2)))
+    chosen = jnp.take_along_axis(by_block, rows[:, None], axis=2)
+    return Neighbors._make((rows, -closeness, chosen.swapaxes(1, 2)))
 
 
-@jax.jit
-def _distances(queries: Blocks, columns: Blocks, scales: Array, own: Array) -> tuple[Array, Array]:
+@mesh.sharded(2)
+def _distances(queries: Blocks, own: Array, columns: Blocks, scales: Array) -> tuple[Array, Array]:
     names = sorted(queries)
-    by_block = jnp.stack([_between(queries[n], columns[n], measure_of(n)) for n in names])
-    by_block /= scales[:, None, None]
+    by_block = jnp.stack([_between(queries[n], columns[n], measure_of(n)) for n in names], 1)
+    by_block /= scales[None, :, None]
     is_own = jnp.arange(by_block.shape[2])[None] == own[:, None]
-    return by_block, jnp.where(is_own, jnp.inf, by_block.mean(axis=0))
+    return by_block, jnp.where(is_own, jnp.inf, by_block.mean(axis=1))
 
 
 def _between(rows: Array, columns: Array, measure: str | None) -> Array:

@@ -1,13 +1,14 @@
-"""Exact nearest neighbours, block by block."""
+"""Nearest neighbours by Euclidean distance: exact, or from an index where that is faster."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, inverted_file, mesh
 
-_QUERIES = 128
 _POOL = 16384
 
 
@@ -16,31 +17,55 @@ def nearest(
 ) -> np.ndarray:
     """The k rows of `pool` [m, d] nearest to each of `queries` [q, d], nearest first.
 
-    Distance is Euclidean. `exclude` [q] names a row that each query may not have (its own), or -1.
-    The pool must hold k other rows.
+    `exclude` [q] names a row that each query may not have (its own), or -1. The pool must hold k
+    other rows, and must not change afterwards, as its index is kept.
     """
     exclude = np.full(len(queries), -1) if exclude is None else exclude
-    blocks = [(part.start, jnp.asarray(pool[part])) for part in chunks.slices(len(pool), _POOL)]
+    index = inverted_file.index_of(pool, k, exact)
+    if index is None:
+        return exact(queries, pool, k, exclude)
+    found = index.search(queries, k, exclude)
+    if (short := (found < 0).any(axis=1)).any():  # Its lists held fewer than k images.
+        found[short] = exact(queries[short], pool, k, exclude[short])
+    return found
 
-    def search(part: slice) -> np.ndarray:
-        batch, own = chunks.pad(queries[part], _QUERIES), chunks.pad(exclude[part], _QUERIES)
-        best = np.full((_QUERIES, k), -np.inf, np.float32), np.zeros((_QUERIES, k), np.int32)
-        for start, block in blocks:
-            best = _merge(*best, batch, own, block, start)
-        return np.asarray(best[1])[: part.stop - part.start]
 
-    found = list(chunks.parallel_map(search, chunks.slices(len(queries), _QUERIES)))
-    return np.concatenate([np.zeros((0, k), np.int32), *found])
+def exact(queries: np.ndarray, pool: np.ndarray, k: int, exclude: np.ndarray) -> np.ndarray:
+    """As `nearest`. The devices hold one block of the pool at a time, so it may be on disk."""
+    size, width = mesh.batch(128, 2048), _POOL if chunks.on_cpu() else 8 * _POOL
+    parts = chunks.slices(len(queries), size)
+    batches = [(chunks.pad(queries[part], size), chunks.pad(exclude[part], size)) for part in parts]
+    nothing = np.full((size, k), -np.inf, np.float32), np.zeros((size, k), np.int32)
+    best = [nothing] * len(parts)
+
+    def merge(block: tuple, i: int) -> tuple[Array, Array]:
+        return jax.block_until_ready(_merge(*best[i], *batches[i], *block))
+
+    for part in chunks.slices(len(pool) if parts else 0, width):
+        block = (*_prepare(mesh.replicate(np.asarray(pool[part]))), part.start)
+        best = list(chunks.parallel_map(functools.partial(merge, block), range(len(parts))))
+    return np.concatenate([nothing[1][:0], *(rows for _, rows in best)])[: len(queries)]
 
 
 @jax.jit
+def _prepare(block: Array) -> tuple[Array, Array]:
+    return block, (block**2).sum(axis=1) / 2
+
+
+@mesh.sharded(4)
 def _merge(
-    closeness: Array, rows: Array, queries: Array, own: Array, block: Array, start: int
+    closeness: Array,
+    rows: Array,
+    queries: Array,
+    own: Array,
+    block: Array,
+    halves: Array,
+    start: int,
 ) -> tuple[Array, Array]:
     """Updates each query's best rows with those of one more block."""
     new_rows = (start + jnp.arange(len(block), dtype=jnp.int32))[None]
     # TF32 and bfloat16 products reorder close neighbours.
-    new = jnp.matmul(queries, block.T, precision="highest") - (block**2).sum(axis=1)[None] / 2
+    new = jnp.matmul(queries, block.T, precision="highest") - halves[None]
     new = jnp.where(new_rows == own[:, None], -jnp.inf, new)
     k = rows.shape[1]
     closeness, places = jax.lax.top_k(jnp.concatenate([closeness, new], axis=1), k)

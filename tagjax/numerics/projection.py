@@ -30,12 +30,12 @@ def fit_scaling(features: Blocks, deviation: float = 1.0) -> Scaling:
     blocks = [features[name] for name in sorted(features)]
     share = sum(block.shape[1] for block in blocks) / len(blocks)
     means = [block.mean(axis=0, dtype=np.float64) for block in blocks]
-    factors = [
-        np.full(
-            block.shape[1], np.sqrt(share / (block.var(axis=0, dtype=np.float64).sum() or share))
+    factors = []
+    for block, mean in zip(blocks, means, strict=True):
+        squares = sum(
+            ((block[part] - mean) ** 2).sum() for part in chunks.slices(len(block), _ROWS)
         )
-        for block in blocks
-    ]
+        factors.append(np.full(block.shape[1], np.sqrt(share / (squares / len(block) or share))))
     mean, factor = np.concatenate(means), deviation * np.concatenate(factors)
     return Scaling(mean.astype(np.float32), factor.astype(np.float32))
 

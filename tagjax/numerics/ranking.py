@@ -12,9 +12,13 @@ def best_tags(scores: np.ndarray, known: types.Tags, wanted: np.ndarray | int) -
     """
     costs = -scores
     costs[known.nonzero()] = np.inf
-    order = np.argsort(costs, axis=1, kind="stable")
     sizes = np.minimum(wanted, scores.shape[1] - types.counts(known))
-    tags = [row[:size].copy() for row, size in zip(order, sizes, strict=True)]
+    last = max(sizes.max(initial=0) - 1, 0)
+    near = costs <= np.partition(costs, last, axis=1)[:, last, None]
+    tags = [
+        some[np.argsort(row[some], kind="stable")[:size]]
+        for row, some, size in zip(costs, map(np.flatnonzero, near), sizes, strict=True)
+    ]
     return types.Found(tags, [row[best] for row, best in zip(scores, tags, strict=True)])
 
 

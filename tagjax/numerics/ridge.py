@@ -1,11 +1,10 @@
 """Kernel ridge regression on unit vectors, which can leave a training row out in closed form.
 
-With a row's leverage h, its prediction from the other rows is (prediction - h y) / (1 - h). Up to
-`most` rows, all are anchors and the fit is exact. Past that, `most` of them are (Nystroem's
-approximation), and time is linear in the rows.
+With a row's leverage h, its prediction from the other rows is (prediction - h y) / (1 - h). The exact
+fit has every row as an anchor, and takes cubic time. The other has a fixed number of anchors
+(Nystroem's approximation), and takes linear time.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,10 +15,11 @@ from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 from scipy import linalg, sparse
 
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh, neighbors
+from tagjax.numerics.sparse import to_matrix
 
 _SHARPNESS = 2.0
-_ROWS = 2048
+_ROWS = 16384
 _JITTER = 0.01  # Duplicates among the anchors would make their kernel singular.
 
 # Some rows -> their targets, as groups of columns.
@@ -42,48 +42,55 @@ def kernel(a: Array, b: Array) -> Array:
     return jnp.exp(_SHARPNESS * (jnp.matmul(a, b.T, precision="highest") - squares / 2))
 
 
-def fit_ridge(
-    units: np.ndarray, targets: Targets, penalties: Sequence[float], most: int, seed: int
-) -> Ridge:
-    if len(units) <= most:
-        gram, whole = kernel(units, units), targets(slice(None))
-        dense = np.hstack([part.toarray() if sparse.issparse(part) else part for part in whole])
-        solved = [jax.device_get(_solve(gram, dense, float(penalty))) for penalty in penalties]
-        weights, leverages = map(np.stack, zip(*solved, strict=True))
-        return Ridge(units, weights, leverages, None)
+def fit_exact(units: np.ndarray, targets: Targets, penalties: Sequence[float]) -> Ridge:
+    gram, whole = kernel(units, units), targets(slice(None))
+    dense = np.hstack([part.toarray() if sparse.issparse(part) else part for part in whole])
+    solved = [jax.device_get(_solve(gram, dense, float(penalty))) for penalty in penalties]
+    weights, leverages = map(np.stack, zip(*solved, strict=True))
+    return Ridge(units, weights, leverages, None)
 
-    anchors = units[np.sort(np.random.default_rng(seed).choice(len(units), most, replace=False))]
+
+def fit_anchored(
+    units: np.ndarray, targets: Targets, penalties: Sequence[float], count: int, seed: int
+) -> Ridge:
+    anchors = _centres(units, count, seed)
+    count = len(anchors)
     # The normal equations square the condition number, so their sums are kept in float64.
-    covariance, correlations = np.zeros((most, most)), None
+    covariance = np.zeros((count, count))
+    correlations = np.zeros((sum(part.shape[1] for part in targets(slice(1))), count))
     for part in chunks.slices(len(units), _ROWS):
-        block = np.asarray(kernel(chunks.pad(units[part], _ROWS), anchors))[: len(units[part])]
+        block = mesh.map_rows(_kernel_rows, (units[part],), anchors, size=512)
         covariance += block.T @ block
-        more = np.vstack([columns.T @ block for columns in targets(part)])
-        correlations = (
-            more if correlations is None else np.add(correlations, more, out=correlations)
-        )
-    assert correlations is not None
-    prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(most)
-    weights = np.zeros((len(penalties), most, len(correlations)), np.float32)
-    whiteners = np.zeros((len(penalties), most, most), np.float32)
-    for i, penalty in enumerate(penalties):
-        whitener = linalg.lapack.dtrtri(linalg.cholesky(covariance + penalty * prior, True), 1)[0]
-        whiteners[i] = whitener
-        for part in chunks.slices(len(correlations), _ROWS):
-            weights[i][:, part] = whitener.T @ (whitener @ correlations[part].T)
-    return Ridge(anchors, weights, None, whiteners)
+        correlations += np.vstack([columns.T @ block for columns in targets(part)])
+    prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(count)
+    factors = [linalg.cholesky(covariance + penalty * prior, lower=True) for penalty in penalties]
+    weights = [linalg.cho_solve((f, True), correlations.T).astype(np.float32) for f in factors]
+    whiteners = [linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
+    return Ridge(anchors, np.array(weights, order="C"), None, np.array(whiteners, np.float32))
 
 
 def predict(ridge: Ridge, units: np.ndarray, own: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """[penalties, q, targets]. A query with an `own` row is left out, with its `targets`."""
-    anchors, weights, whiteners = jax.device_put((ridge.anchors, ridge.weights, ridge.whiteners))
-    if not (own >= 0).any():
-        whiteners = None
-    known = np.zeros((len(own), len(weights)), np.float32)
+    leverages = np.zeros((len(own), len(ridge.weights)), np.float32)
     if ridge.leverages is not None:
-        known = ridge.leverages[:, own].T
-    function = functools.partial(_predict, anchors, weights, whiteners)
-    return chunks.map_rows(function, units, own >= 0, known, targets).swapaxes(0, 1)
+        leverages = ridge.leverages[:, own].T
+    shared = ridge.anchors, list(ridge.weights), ridge.whiteners if (own >= 0).any() else None
+    return mesh.map_rows(_predict, (units, own >= 0, leverages, targets), *shared).swapaxes(0, 1)
+
+
+def _centres(units: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A few steps of k-means on a sample. Centres span the images better than any of them do."""
+    sample = units[np.random.default_rng(seed).permutation(len(units))[: 16 * count]]
+    centres = sample[:count].copy()
+    for _ in range(4):
+        owner = neighbors.exact(sample, centres, 1, np.full(len(sample), -1))
+        members = to_matrix(owner, np.ones(owner.shape), len(centres)).T
+        used = (sizes := members.sum(axis=1)) > 0
+        centres[used] = (members @ sample)[used] / sizes[used, None]
+    return centres
+
+
+_kernel_rows = mesh.sharded(1)(kernel)
 
 
 @jax.jit
@@ -99,15 +106,15 @@ def _solve(gram: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:
     return cho_solve((factor, True), targets), 1 - penalty * jnp.concatenate(diagonal)
 
 
-@jax.jit
+@mesh.sharded(4)
 def _predict(
-    anchors: Array,
-    weights: Array,
-    whiteners: Array | None,
     units: Array,
     left_out: Array,
     leverages: Array,
     targets: Array,
+    anchors: Array,
+    weights: list[Array],
+    whiteners: Array | None,
 ) -> Array:
     with jax.default_matmul_precision("highest"):
         similarities = kernel(units, anchors)

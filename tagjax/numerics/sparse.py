@@ -47,8 +47,8 @@ def pad_rows(values: np.ndarray, counts: np.ndarray, width: int, fill: int = 0) 
 def to_matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
     """The matrix [q, width] whose row i has `values[i]` at `columns[i]`, both [q, k]."""
     count, k = columns.shape
-    entries = np.array(values, np.float32).ravel(), columns.flatten(), np.arange(count + 1) * k
-    return sparse.csr_array(entries, (count, width))
+    places = columns.astype(np.int32).ravel(), np.arange(count + 1, dtype=np.int32) * k
+    return sparse.csr_array((np.array(values, np.float32).ravel(), *places), (count, width))
 
 
 def bucket(size: int) -> int:

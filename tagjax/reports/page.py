@@ -23,7 +23,7 @@ def render(results: dict[str, Any], examples: Sequence[Example]) -> str:
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     figures = {}
     if results["config"]["protocol"] != "annotation":
-        figures["The top N suggestions"] = _curves_over_n(results)
+        figures["The top N suggestions"] = curves_over_n(results)
     if results["training"]:
         figures["Learning curves, on the validation images"] = learning_curves(results["training"])
     if results["reliability"]:
@@ -65,7 +65,7 @@ def reliability_curves(tallies: dict[str, dict[str, list[float]]]) -> str:
     return plots.line_panels(panels, "confidence")
 
 
-def _curves_over_n(results: dict[str, Any]) -> str:
+def curves_over_n(results: dict[str, Any]) -> str:
     tops = range(1, results["config"]["max_n"] + 1)
 
     def line(label: str, name: str) -> plots.Line:

@@ -15,30 +15,40 @@ from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError, check_choice, check_count
 from tagjax.evaluation import metrics, protocols
 from tagjax.io import files, sources
+from tagjax.io.finished import Finished
 from tagjax.reports import gallery, page
-from tagjax.workflows import rows, runtime, train_ria
+from tagjax.workflows import hosts, rows, runtime, train_ria
 from tagjax.workflows.embed import embed_words
 from tagjax.workflows.feature_source import FeatureSource
 
 FORMAT_VERSION = 1
+_HOST_KEYS = ("coordinator", "num_hosts", "host")
 
 
 def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     """Runs every row on every seed, writes the work folder, and returns what results.json holds."""
     _check(config)
+    with hosts.joined(config):
+        return _run(config, workdir)
+
+
+def _run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     collection = sources.read(config.source)
     _trial(config, collection, config.seed)  # A collection that is too small fails here, at once.
     resolved = json.loads(json.dumps(config.to_dict(), default=_name))
-    files.make_folder(workdir)
+    if hosts.is_first():
+        files.make_folder(workdir)
 
     started = time.perf_counter()
     source = FeatureSource(collection, config.backbone, config.weights, config.features)
-    uses = rows.takes_features if config.backbone or config.features else rows.needs_features
-    features = source.features() if any(map(uses, config.rows.values())) else {}
-    words, backbone = None, BACKBONES.get(config.backbone)
-    if backbone and backbone.text and any(map(rows.takes_words, config.rows.values())):
-        words = embed_words(collection.vocabulary, config.backbone, weights=config.weights)
+    features, words = _inputs(config, source)
     feature_seconds = time.perf_counter() - started
+    # Chunks of an interrupted run are used only by the same code, settings and data.
+    settings = {key: value for key, value in resolved.items() if key not in _HOST_KEYS}
+    data = collection.tags.indptr, collection.tags.indices, *features.values()
+    identity = runtime.digest(*data, text=json.dumps([settings, runtime.code_digest()]))
+    stores: list[Finished] = []
+    resumed = any(workdir.glob(f"finished/{identity}-*"))
 
     seeds = range(config.seed, config.seed + config.num_seeds)
     per_seed, seconds, histories = _series(), _series(), collections.defaultdict(list)
@@ -49,25 +59,27 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
     ):
         for seed in seeds:
             trial = _trial(config, collection, seed)
-            task = rows.make_task(trial, features, collection.vocabulary, seed)._replace(
-                words=words
-            )
+            task = rows.make_task(trial, features, collection.vocabulary, seed, words)
             tagged = trial.train[types.counts(trial.train_tags) > 0]
             trainer = train_ria.Trainer(workdir, source, tagged, trial.query)
             runner, outcomes = rows.Runner(task, trainer), {}
             for label, row in config.rows.items():
                 progress.set_description(f"Seed {seed}, {label}", refresh=False)
                 top = (row.top or None) if config.protocol == "annotation" else config.max_n
-                outcomes[label] = outcome = runner.run(label, row, top)
+                stores.append(Finished(workdir / "finished" / f"{identity}-{len(stores)}"))
+                ours = isinstance(row.method, str)  # A researcher's own code may have changed.
+                outcome = outcomes[label] = runner.run(
+                    label, row, top, stores[-1] if ours else None
+                )
                 _append(seconds[label], outcome.seconds)
-                if isinstance(row.method, str) and methods.find(row.method).calibrated:
+                if ours and methods.find(row.method).calibrated:
                     tallies[label] += metrics.tally_confidences(outcome.found, trial.truth)
                 for suffix, measures in _measure(config, outcome.found, trial).items():
                     _append(per_seed[label + suffix], measures)
                 progress.update()
             for label, history in trainer.histories.items():
                 histories[label].append(history._asdict())
-            if seed == config.seed:
+            if seed == config.seed and hosts.is_first():
                 examples = _examples(config, collection, trial, outcomes)
 
     results = {
@@ -82,16 +94,36 @@ def run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
         },
         "seeds": list(seeds),
         "sizes": {"fitted": len(trial.train), "measured": len(trial.query)},
-        "timings": {"features": feature_seconds, "compile": sum(compiles), "rows": seconds},
+        "timings": {
+            "features": feature_seconds,
+            "compile": sum(compiles),
+            "rows": seconds,
+            "resumed": resumed,
+        },
         "peak_memory": runtime.peak_memory(),
         "versions": runtime.versions(),
         "device": runtime.device(),
         "config": resolved,
     }
+    if not hosts.is_first():
+        return results
     files.write_text(workdir / "config.json", json.dumps(resolved, indent=1))
     files.write_text(workdir / "results.json", json.dumps(results, indent=1))
     files.write_text(workdir / "report.html", page.render(results, examples))
+    for store in stores:
+        store.remove()
     return results
+
+
+def _inputs(config: ConfigDict, source: FeatureSource) -> tuple[types.Blocks, np.ndarray | None]:
+    """The features of the pictures and of the tags' names, if a row uses them."""
+    uses = rows.takes_features if config.backbone or config.features else rows.needs_features
+    features = source.features() if any(map(uses, config.rows.values())) else {}
+    backbone = BACKBONES.get(config.backbone)
+    if not (backbone and backbone.text and any(map(rows.takes_words, config.rows.values()))):
+        return features, None
+    vocabulary = source.collection.vocabulary
+    return features, embed_words(vocabulary, config.backbone, weights=config.weights)
 
 
 def _check(config: ConfigDict) -> None:

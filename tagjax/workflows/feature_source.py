@@ -1,5 +1,6 @@
 """Where an experiment's features come from: a backbone, or the user's own file."""
 
+import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from flax import nnx
 
 from tagjax import backbones, types
 from tagjax.io import arrays
+from tagjax.workflows import hosts
 from tagjax.workflows.embed import as_folder, embed
 from tagjax.workflows.pictures import Pictures
 
@@ -25,7 +27,15 @@ class FeatureSource(NamedTuple):
     def features(self) -> types.Blocks:
         if self.file:
             return types.as_blocks(arrays.read_features(Path(self.file), len(self.collection)))
-        return types.as_blocks(embed(self.collection, self.backbone, weights=self.weights))
+        return hosts.share_rows(self._embed, len(self.collection))
+
+    def _embed(self, rows: slice) -> types.Blocks:
+        whole = self.collection
+        given = {name: features[rows] for name, features in whole._features.items()}
+        some = dataclasses.replace(
+            whole, images=whole.images[rows], tags=whole.tags[rows], _features=given
+        )
+        return types.as_blocks(embed(some, self.backbone, weights=self.weights))
 
     def encoder(self) -> nnx.Module:
         return backbones.find(self.backbone).encoder(as_folder(self.weights))

@@ -1,22 +1,25 @@
 """Running an experiment's rows on one trial."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
+from tqdm import tqdm
 
 from tagjax import methods, types
 from tagjax.errors import InputError, check_count, check_number
 from tagjax.evaluation.protocols import Trial
+from tagjax.io.finished import Finished
 from tagjax.methods import model as models
 from tagjax.methods.ria.options import for_training
-from tagjax.numerics import chunks
 from tagjax.numerics.ranking import best_tags, usual_number
 from tagjax.types import Blocks, Found
-from tagjax.workflows import train_ria
+from tagjax.workflows import hosts, train_ria
 
 
 class Task(NamedTuple):
@@ -37,9 +40,15 @@ class Outcome(NamedTuple):
     seconds: dict[str, float]
 
 
-def make_task(trial: Trial, features: Blocks, vocabulary: tuple[str, ...], seed: int) -> Task:
+def make_task(
+    trial: Trial,
+    features: Blocks,
+    vocabulary: tuple[str, ...],
+    seed: int,
+    words: np.ndarray | None = None,
+) -> Task:
     train, query = types.take(features, trial.train), types.take(features, trial.query)
-    return Task(train, trial.train_tags, query, trial.known, trial.own, vocabulary, seed)
+    return Task(train, trial.train_tags, query, trial.known, trial.own, vocabulary, seed, words)
 
 
 def check(row: ConfigDict) -> None:
@@ -76,13 +85,21 @@ class Runner:
         self._task, self._trainer = task, trainer
         self._trained: dict[Any, tuple[Any, float]] = {}
 
-    def run(self, label: str, row: ConfigDict, top: int | None) -> Outcome:
+    def run(
+        self, label: str, row: ConfigDict, top: int | None, finished: Finished | None = None
+    ) -> Outcome:
         task = self._task
         if row.method == "ria" and self._trainer:
             fitted, task, fit_seconds = self._train(self._trainer, label, row)
         else:
             fitted, fit_seconds = _timed(_fit, row, task)
-        found, seconds = _timed(_find, row, fitted, task, top)
+
+        def find() -> Found:
+            parts = models.parts(task.known, fewest=jax.process_count())
+            each = hosts.share_chunks(_finder(row, fitted, task, top), parts, finished)
+            return types.join(tqdm(each, label, len(parts), unit="chunk", delay=5, leave=False))
+
+        found, seconds = _timed(find)
         return Outcome(found, {"fit": fit_seconds, "predict": seconds})
 
     def _train(
@@ -123,25 +140,24 @@ def _fit(row: ConfigDict, task: Task) -> Any:
     return models.fit(row.method, *given, words=task.words if takes_words(row) else None, **options)
 
 
-def _find(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Found:
+def _finder(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Callable[[slice], Found]:
     if not isinstance(row.method, str):
-        return _find_with_own_score(row, fitted, task, top)
+        return functools.partial(_find_with_own_score, row, fitted, task, top)
     if task.own is not None:
-        return models.complete(fitted, top, rows=task.own, max_tags=row.max_tags)
-    return models.predict(fitted, task.features, task.known, top, max_tags=row.max_tags)
+        return models.finder(fitted, models.fitted_images(fitted, task.own), top, row.max_tags)
+    query = models.other_images(fitted, task.features, task.known)
+    return models.finder(fitted, query, top, row.max_tags)
 
 
-def _find_with_own_score(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Found:
-    parts = []
-    for part in chunks.slices(task.known.shape[0], 1024):
-        known = task.known[part]
-        scores = row.method[1](fitted, _raw(task.features, part), known.copy())
-        scores = types.as_matrix(scores, "What your score function returns")
-        if scores.shape != known.shape:
-            raise InputError(f"Your score function must return {known.shape}, not {scores.shape}.")
-        wanted = top or usual_number(task.train_tags, known, row.max_tags)
-        parts.append(best_tags(scores, known, wanted))
-    return types.join(parts)
+def _find_with_own_score(
+    row: ConfigDict, fitted: Any, task: Task, top: int | None, part: slice
+) -> Found:
+    known = task.known[part]
+    scores = row.method[1](fitted, _raw(task.features, part), known.copy())
+    scores = types.as_matrix(scores, "What your score function returns")
+    if scores.shape != known.shape:
+        raise InputError(f"Your score function must return {known.shape}, not {scores.shape}.")
+    return best_tags(scores, known, top or usual_number(task.train_tags, known, row.max_tags))
 
 
 def _raw(features: Blocks, rows: slice) -> types.FeaturesLike:

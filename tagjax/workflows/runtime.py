@@ -1,6 +1,7 @@
 """The process that a run is in: its compile cache, and a record of its versions and device."""
 
 import contextlib
+import hashlib
 import importlib.metadata
 import platform
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from tagjax.io import files
 from tagjax.numerics import chunks
@@ -37,6 +39,19 @@ def compile_times() -> Iterator[list[float]]:
         jax.monitoring.unregister_event_duration_listener(note)
 
 
+def digest(*arrays: np.ndarray, text: str = "") -> str:
+    total = hashlib.sha256(text.encode())
+    for array in arrays:
+        total.update(np.ascontiguousarray(array, "<f4" if array.dtype.kind == "f" else "<i8").data)
+    return total.hexdigest()[:16]
+
+
+def code_digest() -> str:
+    """Changes when the package's source or its libraries' versions do."""
+    source = (path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return digest(text="".join([*source, *versions().values()]))
+
+
 def versions(*others: str) -> dict[str, str]:
     names = ("tagjax", "jax", "jaxlib", "flax", "numpy", "scipy", *others)
     found = {"python": platform.python_version()}
@@ -48,7 +63,7 @@ def versions(*others: str) -> dict[str, str]:
 
 def device() -> str:
     if not chunks.on_cpu():
-        return jax.devices()[0].device_kind
+        return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
     name = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, IndexError):
         name = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]

@@ -1,7 +1,7 @@
 """Training RIA with checkpoints and logs. The result is the one that `tagjax.fit` would give."""
 
 import dataclasses
-import hashlib
+import json
 import urllib.parse
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from tagjax.methods.ria.network import Weights
 from tagjax.methods.ria.options import TrainingOptions
 from tagjax.methods.ria.training import Progress, Run
 from tagjax.types import Blocks
+from tagjax.workflows import hosts, runtime
 from tagjax.workflows.feature_source import FeatureSource
 
 
@@ -55,7 +56,7 @@ class Trainer:
             epochs,
             learning_rate,
         )
-        first = {"first decoder": _digest(*(decoder[name] for name in sorted(decoder)))}
+        first = {"first decoder": runtime.digest(*(decoder[name] for name in sorted(decoder)))}
         progress = self._drive(f"{label} (backbone too)", run, first)
         return run.annotator(progress.result), run.encode(progress.result, pixels, self._query)
 
@@ -67,8 +68,8 @@ class Trainer:
             "backbone": self._source.name,
             "seed": training.seed,
             **dataclasses.asdict(run.options),
-            "set of tags": _digest(training.tags.indptr, training.tags.indices),
-            "set of features": _digest(*training.features.values()),
+            "set of tags": runtime.digest(training.tags.indptr, training.tags.indices),
+            "set of features": runtime.digest(*training.features.values()),
         } | identity
         progress, self.histories[label] = drive(run, identity, self._workdir, name)
         return progress
@@ -77,7 +78,12 @@ class Trainer:
 def drive(
     run: Run, identity: dict[str, Any], workdir: Path, name: Path
 ) -> tuple[Progress, History]:
-    """Runs the epochs that the checkpoints lack, saving and logging each."""
+    """Runs the epochs that the checkpoints lack, saving and logging each on the first host."""
+    if not hosts.is_first():
+        progress = _from_first(run.start())
+        for progress in run.epochs(progress):  # noqa: B020, B007
+            pass
+        return progress, History(progress.curves, run.kept_epoch(progress.curves), False)
     folder = workdir / "checkpoints" / name
     with (
         checkpoints.open_checkpoints(folder, identity) as saved,
@@ -86,6 +92,7 @@ def drive(
         progress, resumed = run.start(), saved.latest is not None
         if saved.latest is not None:
             progress = _unpack(progress, *saved.restore(_arrays(progress)), saved.latest)
+        progress = _from_first(progress)
         log(progress.curves)
         try:
             for progress in run.epochs(progress):  # noqa: B020
@@ -97,6 +104,12 @@ def drive(
             kept = folder / str(saved.latest)
             raise InputError(f"{error} The last good checkpoint is {kept}.") from error
     return progress, History(progress.curves, run.kept_epoch(progress.curves), resumed)
+
+
+def _from_first(progress: Progress) -> Progress:
+    notes = json.dumps({"curves": progress.curves, "epochs": progress.epochs_done}).encode()
+    first = json.loads(hosts.exchange(np.frombuffer(notes, np.uint8))[0].tobytes())
+    return _unpack(progress, hosts.from_first(_arrays(progress)), first, first["epochs"])
 
 
 def _arrays(progress: Progress) -> dict[str, Any]:
@@ -113,10 +126,3 @@ def _unpack(start: Progress, arrays: dict[str, Any], notes: Any, epochs: int) ->
         weights=arrays["weights"], average=arrays.get("average"), adam=adam
     )
     return Progress(state, arrays.get("kept"), notes["curves"], epochs)
-
-
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array, "<f4" if array.dtype.kind == "f" else "<i8").data)
-    return digest.hexdigest()[:16]

@@ -20,7 +20,7 @@ from jax import Array
 
 from tagjax.methods.baselines.common import Bounded, fit_shift, non_negative
 from tagjax.methods.contract import Method, Query, Training
-from tagjax.numerics import chunks, distances
+from tagjax.numerics import distances, mesh
 from tagjax.numerics.projection import Projection, unit_rows
 from tagjax.numerics.sparse import Runs, multiply, to_matrix, to_runs
 
@@ -65,12 +65,9 @@ def score(state: State, options: Options, query: Query) -> np.ndarray:
     near = distances.neighbors(state.space, query.features, query.own, options.k)
     links = to_matrix(near.rows, options.a * distances.affinity(near.distances), len(state.codes))
     unknown = 1 - np.repeat(query.known.toarray(), options.parts, axis=1)
-    return chunks.map_rows(
-        functools.partial(_code, bases=jnp.asarray(state.bases), parts=options.parts),
-        non_negative(state.shift, query.features),
-        links @ state.codes,
-        links.sum(axis=1)[:, None] + options.c * unknown,
-    )
+    damping = links.sum(axis=1)[:, None] + options.c * unknown
+    rows = non_negative(state.shift, query.features), links @ state.codes, damping
+    return mesh.map_rows(_code, rows, state.bases, parts=options.parts)
 
 
 def _improve(codes: Array, gain: Array, gram: Array, damping: Array) -> Array:
@@ -103,7 +100,7 @@ def _factor(
     return jax.lax.fori_loop(0, steps, step, (bases, known + 0.01))
 
 
-@functools.partial(jax.jit, static_argnames="parts")
+@mesh.sharded(3)
 def _code(features: Array, pull: Array, damping: Array, bases: Array, parts: int) -> Array:
     gain, gram = features @ bases.T + pull, bases @ bases.T
     codes = jax.lax.fori_loop(0, 100, lambda _, z: _improve(z, gain, gram, damping), gain)

@@ -8,9 +8,7 @@ A tag that no neighbour has comes last. The formula is ours; the paper was not a
 """
 
 import dataclasses
-import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,7 +17,7 @@ from tagjax import types
 from tagjax.methods import contract
 from tagjax.methods.baselines.common import Memory, remember
 from tagjax.methods.contract import Method, Query
-from tagjax.numerics import chunks, distances
+from tagjax.numerics import distances, mesh
 from tagjax.numerics.sparse import to_matrix
 
 
@@ -37,15 +35,11 @@ def score(state: Memory, options: Options, query: Query) -> np.ndarray:
     joint = local[image].multiply(state.tags.T.tocsr()[known]) @ state.tags
     owners = to_matrix(image[:, None], np.ones((len(image), 1)), len(query.own)).T
     evidence = (owners @ (joint / options.a).log1p()).toarray()
-    return chunks.map_rows(
-        functools.partial(_posterior, k=options.k, a=float(options.a)),
-        (local @ state.tags).toarray(),
-        evidence,
-        types.counts(query.known)[:, None],
-    )
+    rows = (local @ state.tags).toarray(), evidence, types.counts(query.known)[:, None]
+    return mesh.map_rows(_posterior, rows, options.k, float(options.a))
 
 
-@jax.jit
+@mesh.sharded(3)
 def _posterior(counts: Array, evidence: Array, known: Array, k: Array, a: Array) -> Array:
     scores = jnp.log((counts + a) / (k + 2 * a)) + evidence + known * jnp.log(a / (counts + 2 * a))
     return jnp.where(counts > 0, scores, scores.min(axis=1, keepdims=True) - 1)

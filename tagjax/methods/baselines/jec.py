@@ -7,7 +7,6 @@ The paper is for untagged images; here the known tags count among the first.
 
 import dataclasses
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,7 +15,7 @@ from tagjax import types
 from tagjax.methods import contract
 from tagjax.methods.baselines.common import Memory, remember, votes
 from tagjax.methods.contract import Method, Query
-from tagjax.numerics import chunks, distances
+from tagjax.numerics import distances, mesh
 from tagjax.numerics.ranking import break_ties
 
 
@@ -31,11 +30,11 @@ def score(state: Memory, options: Options, query: Query) -> np.ndarray:
     first = votes(state.tags, near.rows[:, :1], present[:, :1])
     local = votes(state.tags, near.rows[:, 1:], present[:, 1:])
     together = np.maximum(first, query.known.toarray()) @ (state.tags.T @ state.tags)
-    shares = np.broadcast_to(types.frequencies(state.tags) / state.tags.shape[0], first.shape)
-    return break_ties(chunks.map_rows(_transfer, first, local, together, shares), state.tags)
+    shares = types.frequencies(state.tags)[None] / state.tags.shape[0]
+    return break_ties(mesh.map_rows(_transfer, (first, local, together), shares), state.tags)
 
 
-@jax.jit
+@mesh.sharded(3)
 def _transfer(first: Array, local: Array, together: Array, shares: Array) -> Array:
     support = local * (together + 1e-3)
     return jnp.where(first > 0, 2 + shares, support / (support.max(axis=1, keepdims=True) + 1e-9))

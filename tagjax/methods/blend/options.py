@@ -17,7 +17,8 @@ class Options(contract.Options):
     learn: bool = True  # False keeps the fixed mix.
     # Without `top`, a tag must reach a confidence that goes with its frequency to this power.
     rarity: float = contract.between(0.3, high=1)
-    anchors: int = 6000  # Kernel ridge is exact up to so many tagged images.
+    exact_up_to: int = 8000  # Tagged images. With more, kernel ridge takes its linear form,
+    anchors: int = 2048  # with so many anchors.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -58,8 +58,10 @@ def fit(training: Training, options: Options) -> Pictures:
             return [training.tags[rows]]
         return [training.tags[rows], _by_name(names, types.take(training.features, rows))["name"]]
 
-    if options.ridge:
-        regression = ridge.fit_ridge(units, targets, _PENALTIES, options.anchors, training.seed)
+    if options.ridge and len(units) <= options.exact_up_to:
+        regression = ridge.fit_exact(units, targets, _PENALTIES)
+    elif options.ridge:
+        regression = ridge.fit_anchored(units, targets, _PENALTIES, options.anchors, training.seed)
     return Pictures(scaling, units, regression, names)
 
 

@@ -4,7 +4,6 @@ It is a fixed formula plus a learnt correction, a small network that starts at z
 near it. So few examples change the formula little, and many replace it.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh
 from tagjax.numerics.sparse import bucket, gather
 
 # Named arrays [q, n], or [q, 1] for what is the same for all of an image's tags.
@@ -61,17 +60,17 @@ class Examples(NamedTuple):
 
 def log_odds(network: Network | None, evidence: Evidence) -> np.ndarray:
     size = max(_PAIRS // math.prod(evidence["share"].shape[1:]), 1)
-    return chunks.map_rows(functools.partial(_log_odds, network), evidence, size=size)
+    return mesh.map_rows(_log_odds, (evidence,), network, size=size)
 
 
-@jax.jit
-def _log_odds(network: Network | None, evidence: dict[str, Array]) -> Array:
-    fixed = _fixed(evidence)
-    return (
-        fixed
-        if network is None
-        else fixed + _correction(network, _inputs(evidence) @ network.whiten)
-    )
+@mesh.sharded(1)
+def _log_odds(evidence: dict[str, Array], network: Network | None) -> Array:
+    if network is None:
+        return _fixed(evidence)
+    with jax.default_matmul_precision("highest"):  # Whitening takes differences of like inputs.
+        whiten, direct, first, last = network
+        folded = Network(whiten, whiten @ direct, whiten @ first, last)
+        return _fixed(evidence) + _correction(folded, _inputs(evidence))
 
 
 def train(examples: Examples, seed: int) -> Network:
@@ -83,7 +82,8 @@ def train(examples: Examples, seed: int) -> Network:
     first = rng.normal(0, width**-0.5, (width, _HIDDEN))
     start = Network(np.eye(width), np.zeros(width), first, np.zeros(_HIDDEN))
     batches = rng.integers(count, size=(_STEPS, _BATCH), dtype=np.int32)
-    return jax.device_get(_train(start, padded, batches, count))
+    with jax.default_matmul_precision("highest"):
+        return jax.device_get(_train(start, padded, batches, count))
 
 
 def _log(chance: Array) -> Array:

@@ -1,6 +1,5 @@
 """Equation 4 for many images: each is rebuilt from its neighbours' features and tags."""
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from jax import Array
 
 from tagjax import types
 from tagjax.errors import InputError, check_count, check_number
-from tagjax.numerics import chunks, fista, prox
+from tagjax.numerics import chunks, fista, mesh, prox
 from tagjax.numerics.sparse import deal, gather, pad_rows, ranks, scatter_sum
 
 TOL = 2e-5
@@ -30,7 +29,7 @@ class ImageSolution(NamedTuple):
     residual: np.ndarray  # [q]; the estimated gap to the optimum, relative to the objective.
 
 
-class _Penalties(NamedTuple):
+class Penalties(NamedTuple):
     lam: float
     mu: float
     omega: float
@@ -87,7 +86,7 @@ def solve_images(
     pool_features = types.as_matrix(pool_features, "pool_features")
     known, pool_known = types.as_tags(tags), types.as_tags(pool_tags, "pool_tags")
     neighbors = _as_neighbors(neighbors, len(pool_features))
-    count, k = neighbors.shape
+    count = len(neighbors)
     types.check_same("images", features=len(features), tags=known.shape[0], neighbors=count)
     types.check_same("images", pool_features=len(pool_features), pool_tags=pool_known.shape[0])
     types.check_same("features", features=features.shape[1], pool_features=pool_features.shape[1])
@@ -96,15 +95,35 @@ def solve_images(
         check_number(name, value)
     check_count("max_steps", max_steps)
 
-    penalties = _Penalties(float(lam), float(mu), float(omega), float(nu))
-    size, lanes = _chunk_and_lanes()
-    pool = jnp.asarray(pool_features)
+    penalties = Penalties(lam, mu, omega, nu)
+    return rebuild(features, known, pool_features, pool_known, neighbors, penalties, tol, max_steps)
+
+
+def rebuild(
+    features: np.ndarray,
+    known: types.Tags,
+    pool_features: np.ndarray,
+    pool_known: types.Tags,
+    neighbors: np.ndarray,
+    penalties: Penalties,
+    tol: float,
+    max_steps: int,
+    length: float = 1.0,
+) -> ImageSolution:
+    """`solve_images` on features times `length`, less the checks, which read the whole pool.
+
+    Only the neighbours' features go to the devices, so the pool may be of any size.
+    """
+    (count, k), (size, lanes) = neighbors.shape, _chunk_and_lanes()
+    penalties = Penalties._make(map(float, penalties))
 
     def solve(job: tuple[np.ndarray, _TagTerms]) -> tuple[np.ndarray, fista.Solution]:
         rows, tag_terms = job
-        feature_terms = _feature_terms(
-            pool, chunks.pad(features[rows], size), chunks.pad(neighbors[rows], size), lanes=lanes
+        targets, atoms = (
+            chunks.pad(features[rows], size),
+            pool_features[chunks.pad(neighbors[rows], size)],
         )
+        feature_terms = _feature_terms(targets, atoms, float(length), lanes=lanes)
         tag_terms = jax.tree.map(lambda array: chunks.pad(array, size), tag_terms)
         budget = chunks.pad(np.full(len(rows), max_steps, np.int32), size)
         ended = _solve_chunk(feature_terms, tag_terms, budget, penalties, float(tol), lanes=lanes)
@@ -134,12 +153,12 @@ def _as_neighbors(value: np.ndarray, pool_size: int) -> np.ndarray:
 
 
 def _chunk_and_lanes() -> tuple[int, int]:
-    """The images in a call, and how many of them `vmap` steps together.
+    """The images in a call, and how many of a device's `vmap` steps together.
 
     A mapped loop runs as long as its slowest image. A CPU core gains nothing from that: one lane
     keeps the Gram matrix in its cache and lets each image stop on its own step.
     """
-    return (16, 1) if chunks.on_cpu() else (512, 512)
+    return mesh.batch(16, 512), 1 if chunks.on_cpu() else 512
 
 
 def _jobs(
@@ -171,22 +190,23 @@ def _jobs(
                 yield rows[chunk], _TagTerms._make(values[chunk] for values in lists)
 
 
-@functools.partial(jax.jit, static_argnames="lanes")
-def _feature_terms(pool: Array, features: Array, neighbors: Array, lanes: int) -> _FeatureTerms:
+@mesh.sharded(2)
+def _feature_terms(features: Array, atoms: Array, length: Array, lanes: int) -> _FeatureTerms:
     def one(image: tuple[Array, Array]) -> _FeatureTerms:
-        target, atoms = image[0], gather(pool, image[1])
-        return _FeatureTerms(atoms @ atoms.T, atoms @ target, target @ target)
+        target, atoms = image
+        products = atoms @ atoms.T, atoms @ target, target @ target
+        return _FeatureTerms(*(length**2 * product for product in products))
 
     with jax.default_matmul_precision("highest"):  # TF32 and bfloat16 would exceed the tolerance.
-        return jax.lax.map(one, (features, neighbors), batch_size=lanes if lanes > 1 else None)
+        return jax.lax.map(one, (features, atoms), batch_size=lanes if lanes > 1 else None)
 
 
-@functools.partial(jax.jit, static_argnames="lanes")
+@mesh.sharded(3)
 def _solve_chunk(
     features: _FeatureTerms,
     tags: _TagTerms,
     max_steps: Array,
-    penalties: _Penalties,
+    penalties: Penalties,
     tol: Array,
     lanes: int,
 ) -> fista.Solution:
@@ -199,7 +219,7 @@ def _solve_chunk(
 
 
 def _solve_one(
-    penalties: _Penalties, tol: Array, features: _FeatureTerms, tags: _TagTerms, max_steps: Array
+    penalties: Penalties, tol: Array, features: _FeatureTerms, tags: _TagTerms, max_steps: Array
 ) -> fista.Solution:
     """One image, with x = [alpha, beta]."""
     lam, mu, omega, nu = penalties

@@ -6,7 +6,7 @@ block of tags shares one product with it. No step touches an image without one o
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from scipy import sparse
 from tagjax import types
 from tagjax.errors import check_count, check_number
 from tagjax.methods.lsr.image_solver import MAX_STEPS, TOL
-from tagjax.numerics import chunks, fista, prox
+from tagjax.numerics import chunks, fista, mesh, prox
 from tagjax.numerics.sparse import (
     Runs,
     bucket,
@@ -83,7 +83,7 @@ def solve_tags(
     # A page takes the rows that start on it, so it has room for one more.
     entries = _PAGE + 64 * (types.counts(by_image).max(initial=0) // 64 + 1)
 
-    def solve(block: np.ndarray) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    def pose(block: np.ndarray) -> _Block:
         carriers = by_tag[block].tocoo()
         stack = by_image[carriers.col]
         lengths = types.counts(stack) - 1  # Less the tag itself.
@@ -98,21 +98,31 @@ def solve_tags(
         padded = np.full(width, -1, np.int32)
         padded[: len(block)] = block
         columns = chunks.pad(cooccurrence[block].toarray(), width).T
-        problems = _Block._make((padded, columns, row, place, len(sizes)))
-        ended = _solve_block(problems, runs, frequencies, float(xi), float(tol), int(max_steps))
-        gamma, residual, steps = (np.asarray(array)[..., : len(block)] for array in ended)
-        return sparse.csr_array(gamma[0].T), residual, steps
+        return _Block._make((padded, columns, row, place, len(sizes)))
+
+    shared = mesh.replicate((runs, frequencies, float(xi), float(tol), int(max_steps)))
+
+    def solve(part: slice) -> fista.Solution:
+        stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *map(pose, blocks[part]))
+        return jax.device_get(_solve_blocks(stacked, *shared))
 
     residual, steps = np.zeros(n, np.float32), np.zeros(n, np.int32)
-    columns = [types.no_tags(0, n)]
-    for block, ended in zip(blocks, chunks.parallel_map(solve, blocks), strict=True):
-        solved, residual[block], steps[block] = ended
-        columns.append(solved)
+    columns, parts = [types.no_tags(0, n)], chunks.slices(len(blocks), mesh.local().size)
+    for part, ended in zip(parts, chunks.parallel_map(solve, parts), strict=True):
+        for block, *arrays in zip(blocks[part], *ended, strict=True):
+            solved, residual[block], steps[block] = (array[..., : len(block)] for array in arrays)
+            columns.append(sparse.csr_array(solved[0].T))
     gamma = sparse.vstack(columns, format="csr")[np.argsort(order)].T.tocsr()
     return TagSolution(gamma, residual <= np.float32(tol), steps, residual)
 
 
-@jax.jit
+@mesh.sharded(1)
+def _solve_blocks(blocks: _Block, *shared: Any) -> fista.Solution:
+    """One block a device."""
+    ended = _solve_block(jax.tree.map(lambda stack: stack[0], blocks), *shared)
+    return jax.tree.map(lambda array: array[None], ended)
+
+
 def _solve_block(
     block: _Block, cooccurrence: Runs, frequencies: Array, xi: Array, tol: Array, max_steps: Array
 ) -> fista.Solution:

@@ -13,7 +13,7 @@ from tagjax.errors import ConvergenceWarning
 from tagjax.methods.contract import Method, Query, Training
 from tagjax.methods.lsr import objectives
 from tagjax.methods.lsr import options as lsr_options
-from tagjax.methods.lsr.image_solver import solve_images
+from tagjax.methods.lsr.image_solver import Penalties, rebuild
 from tagjax.methods.lsr.options import Options, SolverOptions
 from tagjax.methods.lsr.tag_solver import solve_tags
 from tagjax.numerics import distances
@@ -106,18 +106,10 @@ def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
             neighbors = distances.neighbors(space, part.features, part.own, k).rows
         else:
             neighbors = nearest(features[rows], state.pool.features, k, exclude=query.own[rows])
-        solved = solve_images(
-            settings.length * features[rows],
-            query.known[rows],
-            settings.length * state.pool.features,
-            state.tags,
-            neighbors,
-            settings.lam,
-            settings.mu,
-            settings.omega,
-            settings.nu,
-            tol=settings.tol,
-            max_steps=settings.max_steps,
+        penalties = Penalties(settings.lam, settings.mu, settings.omega, settings.nu)
+        solved = rebuild(
+            *(features[rows], query.known[rows], state.pool.features, state.tags, neighbors),
+            *(penalties, settings.tol, settings.max_steps, settings.length),
         )
         _report(solved.converged, "images")
         weights = objectives.merge_weights(solved.alpha, solved.beta, settings.rho)

@@ -58,6 +58,9 @@ class FineTuning(Run):
                 features[part][places] = np.asarray(self._forward(backbone, stack))[: len(places)]
         return {"features": features}
 
+    def place(self, state: steps.TrainState) -> steps.TrainState:
+        return jax.tree.map(jnp.array, state)  # Fine-tuning uses one device.
+
     def learn(
         self, state: steps.TrainState, rows: np.ndarray, batches: list[Batch]
     ) -> tuple[steps.TrainState, Array]:

@@ -7,12 +7,16 @@ Images are dealt to the batches by length, so that the same widths fit every bat
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from tagjax import types
 from tagjax.numerics.sparse import pad_rows
+from tagjax.numerics.sparse import ranks as places
 
 
 @jax.tree_util.register_dataclass
@@ -24,6 +28,18 @@ class Batch:
     targets: np.ndarray  # [tokens, choices]
     shares: np.ndarray  # [tokens, choices]; each target's weight in the loss, 0 for padding.
     widths: tuple[int, ...] = dataclasses.field(metadata={"static": True})
+
+    def share(self, device: Any, devices: int) -> tuple["Batch", Array, Array]:
+        """Every `devices`-th image from `device` on, with its places in `rows` and in the tokens."""
+        widths = np.array(self.widths)
+        narrow = -(-widths // devices)
+        step, lane = np.repeat(np.arange(len(widths)), narrow), places(narrow) * devices + device
+        tokens = (np.cumsum(widths) - widths)[step] + jnp.minimum(lane, widths[step] - 1)
+        images, real = tokens[: narrow[0]], (lane < widths[step])[:, None]
+        parts = self.rows, self.inputs, self.targets, self.shares
+        rows, inputs, targets, shares = map(jnp.asarray, parts)
+        fields = rows[images], self.distinct, inputs[tokens], targets[tokens], real * shares[tokens]
+        return Batch(*fields, tuple(narrow.tolist())), images, tokens  # type: ignore[arg-type]
 
 
 def tag_ranks(order: str, tags: types.Tags, vocabulary: Sequence[str]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The pure functions of training: `init`, `loss` and `train_step`."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from tagjax.methods.ria import network
 from tagjax.methods.ria.network import Weights
 from tagjax.methods.ria.options import TrainingOptions
 from tagjax.methods.ria.sequences import Batch
+from tagjax.numerics import mesh
 
 
 class TrainState(NamedTuple):
@@ -55,27 +56,41 @@ def loss(
     batch: Batch,
     key: Array | None = None,
     rates: Rates | None = None,
+    device: Array | int = 0,
+    devices: int = 1,
 ) -> Array:
-    """Equation 8, as a mean over the batch's images. With a key and rates, dropout is on."""
+    """Equation 8, as a mean over the batch's images, or one device's part of that mean.
 
-    def mask(name: str, shape: tuple[int, ...], stream: int) -> Array | float:
+    With a key and rates, dropout is on. Its masks do not depend on the number of devices.
+    """
+
+    def mask(name: str, whole: tuple[int, int], rows: Array, stream: int) -> Array | float:
         if key is None:
             return 1.0
         keep = 1 - getattr(rates, name)
-        return jax.random.bernoulli(jax.random.fold_in(key, stream), keep, shape) / keep
+        return jax.random.bernoulli(jax.random.fold_in(key, stream), keep, whole)[rows] / keep
 
-    decoder = network.build(weights)
-    outputs = decoder.teacher_forced(features * mask("input_dropout", features.shape, 0), batch)
-    log_p = jax.nn.log_softmax(decoder.logits(outputs, mask("dropout", outputs.shape, 1)))
-    return -(batch.shares * jnp.take_along_axis(log_p, jnp.asarray(batch.targets), axis=1)).sum()
+    decoder, (mine, images, tokens) = network.build(weights), batch.share(device, devices)
+    inputs = jnp.asarray(features)[images] * mask("input_dropout", features.shape, images, 0)
+    outputs = decoder.teacher_forced(inputs, mine)
+    keep = mask("dropout", (len(batch.inputs), outputs.shape[1]), tokens, 1)
+    log_p = jax.nn.log_softmax(decoder.logits(outputs, keep))
+    return -(mine.shares * jnp.take_along_axis(log_p, jnp.asarray(mine.targets), axis=1)).sum()
 
 
 def train_step(
     state: TrainState, features: Array, batch: Batch, key: Array, rates: Rates
 ) -> tuple[TrainState, Array]:
-    """One step of Adam, and the loss before it."""
-    key = jax.random.fold_in(key, state.adam.count)
-    value, gradient = jax.value_and_grad(loss)(state.weights, features, batch, key, rates)
+    """One step of Adam, and the loss before it. Each device takes a share of the images."""
+
+    def gradients(*arguments: Any) -> tuple[Array, Weights]:
+        share = jax.lax.axis_index(mesh.AXIS), mesh.everywhere().size
+        return jax.lax.psum(jax.value_and_grad(loss)(*arguments, *share), mesh.AXIS)
+
+    specs: dict[str, Any] = {"in_specs": mesh.WHOLE, "out_specs": mesh.WHOLE, "check_vma": False}
+    value, gradient = jax.shard_map(gradients, mesh=mesh.everywhere(), **specs)(
+        state.weights, features, batch, jax.random.fold_in(key, state.adam.count), rates
+    )
     return update(state, gradient, rates), value
 
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
@@ -22,7 +21,7 @@ from tagjax.methods.ria import inference, sequences, steps
 from tagjax.methods.ria.network import Weights, fold
 from tagjax.methods.ria.options import Options, TrainingOptions
 from tagjax.methods.ria.steps import TrainState
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh
 from tagjax.numerics.kernel import fit_kernel_map, map_features
 from tagjax.numerics.projection import fit_scaling, scale
 
@@ -125,7 +124,7 @@ class Run:
 
     def epoch(self, state: TrainState, rows: np.ndarray, epoch: int) -> tuple[TrainState, float]:
         size = min(self.options.batch_size, -(-len(rows) // _FEWEST_BATCHES))
-        state = jax.tree.map(jnp.array, state)  # A copy, as `train_steps` reuses its arrays.
+        state = self.place(state)
         batches, losses = self.batches(rows, epoch, size), []
         for part in chunks.slices(len(batches), _STEPS_A_CALL):
             state, loss = self.learn(state, rows, batches[part])
@@ -140,6 +139,10 @@ class Run:
                 f"guess has {uniform:.3g}. Lower learning_rate from {self.options.learning_rate}."
             )
         return state, mean
+
+    def place(self, state: TrainState) -> TrainState:
+        """A copy on every device, which `train_steps` may overwrite."""
+        return mesh.copy_everywhere(state)
 
     def learn(
         self, state: TrainState, rows: np.ndarray, batches: list[sequences.Batch]

@@ -1,0 +1,125 @@
+"""An experiment on several hosts, through jax.distributed. One host is the case of no others.
+
+Hosts take turns at the pictures and at the chunks of images to tag, and pass the results round.
+Only the first writes, so they need no shared disk.
+"""
+
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from ml_collections import ConfigDict
+
+from tagjax import types
+from tagjax.errors import InputError, check_count
+from tagjax.io.finished import Finished
+from tagjax.numerics import chunks
+
+T = TypeVar("T")
+
+_SILENCE = 30  # Seconds, after which a host counts as dead.
+_BLOCK = 4096  # Rows of features in one message.
+
+
+@contextlib.contextmanager
+def joined(config: ConfigDict) -> Iterator[None]:
+    """Joins the config's other hosts. JAX must not have touched a device yet."""
+    check_count("num_hosts", config.num_hosts)
+    check_count("host", config.host, low=0)
+    if config.coordinator == "auto":
+        jax.distributed.initialize(heartbeat_timeout_seconds=_SILENCE)
+    elif config.host >= config.num_hosts:
+        raise InputError(f"host must be below num_hosts, {config.num_hosts}, not {config.host}.")
+    elif config.coordinator or config.num_hosts > 1:
+        name, _, port = config.coordinator.rpartition(":")
+        if not (name and port.isdecimal()):
+            raise InputError(
+                f"coordinator must be host 0's ADDRESS:PORT, or auto, not {config.coordinator!r}."
+            )
+        jax.distributed.initialize(
+            config.coordinator,
+            config.num_hosts,
+            config.host,
+            cluster_detection_method="deactivate",
+            heartbeat_timeout_seconds=_SILENCE,
+            coordinator_bind_address=config.coordinator
+            if name in ("127.0.0.1", "localhost")
+            else None,
+        )
+    try:
+        yield
+    except BaseException as error:
+        if jax.distributed.is_initialized():  # An orderly exit would wait minutes for the others.
+            mistake = isinstance(error, InputError)
+            if not mistake:
+                traceback.print_exc()
+            reason = error if mistake else "a host failed. Run the same commands again to go on."
+            print(f"tagjax: {reason}", file=sys.stderr, flush=True)
+            os._exit(2 if mistake else 1)
+        raise
+
+
+def is_first() -> bool:
+    return jax.process_index() == 0
+
+
+def from_first(tree: T) -> T:
+    """The first host's arrays, for a tree of the same shapes on every host."""
+    if jax.process_count() == 1:
+        return tree
+    return jax.tree.map(np.asarray, multihost_utils.broadcast_one_to_all(tree))
+
+
+def exchange(array: np.ndarray) -> list[np.ndarray]:
+    """Every host's array, bit for bit. They may differ in their number of rows."""
+    if jax.process_count() == 1:
+        return [array]
+    counts = multihost_utils.process_allgather(np.int32(len(array))).ravel()
+    padded = chunks.pad(np.ascontiguousarray(array), max(counts.max(), 1))
+    gathered = multihost_utils.process_allgather(padded.view(np.uint8))
+    return [rows.view(array.dtype)[:count] for rows, count in zip(gathered, counts, strict=True)]
+
+
+def share_rows(compute: Callable[[slice], types.Blocks], count: int) -> types.Blocks:
+    """Features for `count` rows, of which this host computes one run."""
+    ends = np.linspace(0, count, jax.process_count() + 1).astype(int)
+    mine = compute(slice(*ends[jax.process_index() :][:2]))
+    if jax.process_count() == 1:
+        return mine
+    whole = {name: np.zeros((count, block.shape[1]), np.float32) for name, block in mine.items()}
+    for name, block in mine.items():
+        for part in chunks.slices(np.diff(ends).max(), _BLOCK):
+            for start, rows in zip(ends[:-1] + part.start, exchange(block[part]), strict=True):
+                whole[name][start : start + len(rows)] = rows
+    return whole
+
+
+def share_chunks(
+    find: Callable[[slice], types.Found], parts: Sequence[slice], finished: Finished | None
+) -> Iterator[types.Found]:
+    """`find` for each part. The first host keeps each result, and recalls those of an earlier run."""
+    hosts, me = jax.process_count(), jax.process_index()
+    store = finished if is_first() else None
+    for turn in chunks.slices(len(parts), hosts):
+        recalled = [store and store.get(part) for part in parts[turn]]
+        done = from_first(np.array([found is not None for found in recalled]))
+        mine = me < len(done) and not done[me]
+        computed = _exchange_found(find(parts[turn][me]) if mine else types.Found([], []))
+        for part, found, new, is_done in zip(parts[turn], recalled, computed, done, strict=False):
+            if is_done:
+                yield _exchange_found(found or types.Found([], []))[0]
+                continue
+            if store:
+                store.put(part, new)
+            yield new
+
+
+def _exchange_found(found: types.Found) -> list[types.Found]:
+    arrays: Any = map(exchange, types.flatten(found))
+    return [types.unflatten(*parts) for parts in zip(*arrays, strict=True)]
