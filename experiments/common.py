@@ -1,10 +1,12 @@
 """Timing, and saving a result beside the scripts with the machine that it came from."""
 
 import json
+import multiprocessing
 import re
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +33,16 @@ def race(functions: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, f
     """Each function's median seconds. They take turns, so that a slow spell slows them all."""
     laps = [{name: timed(run)[0] for name, run in functions.items()} for _ in range(rounds)]
     return {name: statistics.median(lap[name] for lap in laps) for name in functions}
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a function in a new process, whose peak memory is then its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gigabytes() -> float:
+    return (runtime.peak_memory() or 0) / 1e9
 
 
 def save(name: str, result: dict[str, Any], *peers: str, folder: Path = RESULTS) -> None:

@@ -1,10 +1,9 @@
 """Each method's time and memory on Corel5k with DINOv2-small, in a process of its own."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import tagjax
+from experiments import common
 from tagjax import types
 from tagjax.evaluation import protocols
 from tagjax.methods import METHODS
@@ -18,11 +17,9 @@ def measure(method: str) -> dict[str, float]:
     trial = protocols.completion(corel, "test", 0, 0.4, complete_training=True)
     task = rows.make_task(trial, types.as_blocks(tagjax.embed(corel)), corel.vocabulary, 0)
     _, warm = (rows.Runner(task).run(*tagjax.config.row(method), top=2) for _ in range(2))
-    return warm.seconds | {"gigabytes": (runtime.peak_memory() or 0) / 1e9}
+    return warm.seconds | {"gigabytes": common.peak_gigabytes()}
 
 
 def run() -> dict[str, Any]:
     names = [name for name in METHODS if name != "ria"]  # It has a benchmark of its own.
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
-        return {"methods": dict(zip(names, pool.map(measure, names), strict=True))}
+    return {"methods": {name: common.apart(measure, name) for name in names}}

@@ -5,6 +5,7 @@
 The ablation decides the defaults, so it measures on training images alone.
 """
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,13 @@ def configs() -> dict[str, ConfigDict]:
         }
         for task, (rows, settings) in tasks.items():
             made[f"{task}_{name}"] = make_config("corel5k", rows, **backbone, **settings)
+    made["ablation_sample"] = copy.deepcopy(made["ablation_dinov2"])
+    made["ablation_sample"].update(source="sample", num_seeds=5)
+    made["linear"] = make_config("corel5k", [row("blend", exact_up_to=1)], num_seeds=10)
     made["sample"] = make_config("sample", blend + list(map(row, _RIVALS.split())), num_seeds=5)
     for source in ("espgame", "iaprtc12"):
         rows = [
             *blend,
-            row("blend", "with lsr_tag", lsr_tag=True),
             row("lsr_tag"),
             row("vote_plus"),
         ]
@@ -79,7 +82,7 @@ def logistic_scores(features: np.ndarray, tags: sparse.csr_array, new: np.ndarra
 
 
 def learning_curve(seeds: int = 2) -> dict[str, Any]:
-    """With SigLIP, and so many training images with whole tags: {measure: {method: [seeds, sizes]}}."""
+    """With SigLIP, and whole training tags: {measure: {method: [seeds, sizes]}}."""
     corel = tagjax.read("corel5k")
     words = tagjax.embed_words(corel.vocabulary)
     if _SIGLIP.value:

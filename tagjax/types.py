@@ -1,8 +1,9 @@
 """The values that pass between the packages, and the checks on what callers give."""
 
 import dataclasses
+import io
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -40,6 +41,11 @@ class Collection:
     _features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     # A sentence for each file or block of metadata that was skipped or salvaged in reading.
     _problems: tuple[str, ...] = ()
+
+    def open(self, image: str) -> BinaryIO:
+        """The file of one of `images`, such as for `PIL.Image.open`."""
+        self._fetch()
+        return io.BytesIO(self._load(image))
 
     def __len__(self) -> int:
         return len(self.images)

@@ -48,7 +48,8 @@ def finder(fitted, *arguments, real=model.finder):
 def get_config():
     ria = dict(hidden=8, embedding=4, epochs=2, batch_size=2)
     rows = [row("jec"), row("ria", **ria), row("mbrm")]
-    return experiment(SOURCE, rows, backbone="classic", protocol="own_images", untagged=0.0, num_seeds=1)
+    task = dict(protocol="own_images", untagged=0.0, num_seeds=1)
+    return experiment(SOURCE, rows, backbone="classic", **task)
 
 if "SPY" in os.environ:
     spy(images, "decode", lambda data, name, side: side == 224 and print("READ", name, flush=True))

@@ -1,7 +1,7 @@
 """Kernel ridge regression on unit vectors, which can leave a training row out in closed form.
 
-With a row's leverage h, its prediction from the other rows is (prediction - h y) / (1 - h). The exact
-fit has every row as an anchor, and takes cubic time. The other has a fixed number of anchors
+With a row's leverage h, its prediction from the other rows is (prediction - h y) / (1 - h). The
+exact fit has every row as an anchor, and takes cubic time. The other has a fixed number of anchors
 (Nystroem's approximation), and takes linear time.
 """
 

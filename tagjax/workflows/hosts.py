@@ -103,7 +103,7 @@ def share_rows(compute: Callable[[slice], types.Blocks], count: int) -> types.Bl
 def share_chunks(
     find: Callable[[slice], types.Found], parts: Sequence[slice], finished: Finished | None
 ) -> Iterator[types.Found]:
-    """`find` for each part. The first host keeps each result, and recalls those of an earlier run."""
+    """`find` for each part. The first host keeps each result, and recalls an earlier run's."""
     hosts, me = jax.process_count(), jax.process_index()
     store = finished if is_first() else None
     for turn in chunks.slices(len(parts), hosts):

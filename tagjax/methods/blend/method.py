@@ -88,7 +88,7 @@ def _bars(bar: np.ndarray | float, handicaps: np.ndarray) -> np.ndarray:
 
 
 def _best_bar(done: practice.Practice, network: ranker.Network, handicaps: np.ndarray) -> float:
-    """The bar that gives the practice its best F: over all suggestions, and tag by tag, averaged."""
+    """The bar that gives the practice its best mean of two Fs: over all tags, and tag by tag."""
     found, labels, weights = done.examples
     confidence, real = special.expit(ranker.log_odds(network, found)), done.tags >= 0
     tags, confidence, labels, weights = (x[real] for x in (done.tags, confidence, labels, weights))

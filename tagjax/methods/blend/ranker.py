@@ -100,7 +100,8 @@ def _fixed(evidence: dict[str, Array]) -> Array:
     if "name" not in evidence:
         return odds
     by_name = 0.3 * _log(evidence["name"]) + 2 * evidence["name gap"] + evidence["name lift"]
-    return 0.7 * odds + by_name + 2
+    trust = 1 / (1 + jnp.expm1(3 * evidence["count"]) / 10)  # The name gives way to examples.
+    return odds + trust * (by_name + 2 - 0.3 * odds)
 
 
 def _inputs(evidence: dict[str, Array]) -> Array:

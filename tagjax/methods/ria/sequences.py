@@ -30,7 +30,7 @@ class Batch:
     widths: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     def share(self, device: Any, devices: int) -> tuple["Batch", Array, Array]:
-        """Every `devices`-th image from `device` on, with its places in `rows` and in the tokens."""
+        """Every `devices`-th image from `device` on, with their places among rows and tokens."""
         widths = np.array(self.widths)
         narrow = -(-widths // devices)
         step, lane = np.repeat(np.arange(len(widths)), narrow), places(narrow) * devices + device

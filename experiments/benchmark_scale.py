@@ -1,0 +1,120 @@
+"""Large collections, on generated data: the figures of docs/scale.md.
+
+    python -m experiments.benchmark_scale [--only=neighbors,flickr,growth,million]
+
+40% of every picture's tags are hidden, and the fitted pictures themselves are completed.
+"""
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+from scipy import sparse
+
+import tagjax
+from experiments import common, generated
+from tagjax import types
+from tagjax.evaluation import completion_metrics, hide_tags
+from tagjax.numerics import inverted_file, neighbors
+from tagjax.workflows import runtime
+
+_FLICKR = 27_838, 2_513
+
+
+def complete(method: str, images: int, tags: int, asked: int, warm_up: int = 0) -> dict[str, float]:
+    """Fits on all the pictures and completes the first `asked`, after a run on `warm_up` of them."""
+    runtime.keep_compiled_programs()
+    with tempfile.TemporaryDirectory() as folder:
+        features, whole = generated.collection(Path(folder, "features.npy"), images, tags)
+        known, hidden = hide_tags(whole)
+        if warm_up:
+            tagjax.complete(tagjax.fit(method, features[:warm_up], known[:warm_up]), top=4)
+        fitting, model = common.timed(lambda: tagjax.fit(method, features, known))
+        seconds, found = common.timed(lambda: tagjax.complete(model, top=4, rows=slice(asked)))
+    result = {"fit": fitting, "complete": seconds, "gigabytes": common.peak_gigabytes()}
+    result |= completion_metrics(found, hidden[:asked], 4)
+    print(method, images, result, flush=True)
+    return result
+
+
+def one_crowded_picture(folder: Path) -> dict[str, float]:
+    """lsr's seconds for 1,024 pictures, if none has over 15 tags, and if one of them has 70."""
+    features, tags = generated.collection(folder / "features.npy", *_FLICKR)
+    modest = types.counts(tags) <= 15
+    features, tags = features[modest], tags[modest]
+    crowded = sparse.vstack([sparse.csr_array(np.arange(_FLICKR[1])[None] < 70), tags[1:]])
+    models = {
+        "none": tagjax.fit("lsr", features, tags),
+        "one": tagjax.fit("lsr", features, crowded),
+    }
+    runs = {
+        name: functools.partial(tagjax.complete, model, top=4, rows=slice(1024))
+        for name, model in models.items()
+    }
+    common.race(runs, 1)
+    return common.race(runs, 3)
+
+
+def flickr(folder: Path) -> dict[str, Any]:
+    return {
+        "lsr": common.apart(complete, "lsr", *_FLICKR, _FLICKR[0]),
+        "crowded": one_crowded_picture(folder),
+    }
+
+
+def growth(_: Path) -> dict[str, Any]:
+    return {
+        f"{method}, {size}": common.apart(complete, method, size, _FLICKR[1], size, 10_000)
+        for method in ("lsr", "blend")
+        for size in (10_000, 100_000)
+    }
+
+
+def million(_: Path) -> dict[str, Any]:
+    return common.apart(complete, "blend", 1_000_000, 10_000, 10_000)
+
+
+def searches(folder: Path, k: int = 200) -> dict[str, Any]:
+    import faiss
+
+    results = {}
+    for size in (inverted_file.SMALLEST_POOL, 100_000):
+        features = np.array(
+            generated.collection(folder / f"{size}.npy", size + 2048, _FLICKR[1])[0]
+        )
+        queries, pool, nobody = features[:2048], features[2048:], np.full(2048, -1)
+        flat = faiss.IndexFlatL2(pool.shape[1])
+        flat.add(pool)
+        runs: dict[str, Any] = {
+            "exact": functools.partial(neighbors.exact, queries, pool, k, nobody),
+            "faiss flat": functools.partial(flat.search, queries, k),
+            "index": functools.partial(neighbors.nearest, queries, pool, k),
+        }
+        building, found = common.timed(runs["index"])
+        truth = runs["faiss flat"]()[1]
+        result = {
+            f"{name} recall": float(np.mean(list(map(np.isin, truth, rows))))
+            for name, rows in (("exact", runs["exact"]()), ("index", found))
+        }
+        results[str(size)] = result | common.race(runs, 5) | {"first search": building}
+    return results
+
+
+_PARTS = {"neighbors": searches, "flickr": flickr, "growth": growth, "million": million}
+_ONLY = flags.DEFINE_list("only", list(_PARTS), "The parts to run.")
+
+
+def main(_: list[str]) -> None:
+    runtime.keep_compiled_programs()
+    for name in _ONLY.value:
+        with tempfile.TemporaryDirectory() as folder:
+            result = _PARTS[name](Path(folder))  # type: ignore[operator]
+        print(name, result, flush=True)
+        common.save(f"scale/{name}", result, "faiss-cpu")
+
+
+if __name__ == "__main__":
+    app.run(main)

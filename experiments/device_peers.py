@@ -1,0 +1,80 @@
+"""tagjax's three heaviest steps as batched PyTorch, on the GPU if there is one.
+
+Like tagjax's, each takes and returns NumPy arrays, and multiplies in full float32.
+"""
+
+import numpy as np
+import torch
+from scipy import sparse
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_BATCH = 2048 if DEVICE.type == "cuda" else 128
+
+
+def _put(array: np.ndarray) -> torch.Tensor:
+    return torch.as_tensor(array, device=DEVICE)
+
+
+def nearest(queries: np.ndarray, pool: np.ndarray, k: int) -> np.ndarray:
+    points = _put(pool)
+    halves = (points**2).sum(1) / 2
+    found = [
+        torch.addmm(-halves, batch, points.T).topk(k).indices
+        for batch in _put(queries).split(_BATCH)
+    ]
+    return torch.cat(found).cpu().numpy()
+
+
+def ridge_scores(units: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    points, matrices = _put(anchors), _put(weights)
+    scores = [
+        torch.exp(2 * (batch @ points.T - 1)) @ matrices for batch in _put(units).split(_BATCH)
+    ]
+    return torch.cat(scores, 1).cpu().numpy()
+
+
+def local_tags(
+    known: sparse.csr_array, pool_tags: sparse.csr_array, neighbors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's tags [q, L] and its neighbours' [q, L, k], over the tags that any of them has."""
+    rows = [
+        sparse.vstack([known[[i]], pool_tags[near]]).toarray() for i, near in enumerate(neighbors)
+    ]
+    used = [each[:, each.any(axis=0)].T for each in rows]
+    most = max(map(len, used))
+    stack = np.stack([np.pad(each, ((0, most - len(each)), (0, 0))) for each in used])
+    return stack[:, :, 0].copy(), stack[:, :, 1:].copy()
+
+
+def solve_images(
+    features: np.ndarray, atoms: np.ndarray, tags: np.ndarray, atom_tags: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Equation 4 at the paper's penalties: FISTA with a step for each block, and three dual steps."""
+    size = _BATCH // 8
+    batches = zip(*(_put(x).split(size) for x in (features, atoms, tags, atom_tags)), strict=True)
+    alphas, betas = zip(*(_fista(*batch, steps) for batch in batches), strict=True)
+    return torch.cat(alphas)[..., 0].cpu().numpy(), torch.cat(betas)[..., 0].cpu().numpy()
+
+
+def _fista(
+    f: torch.Tensor, atoms: torch.Tensor, t: torch.Tensor, member: torch.Tensor, steps: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    lam, mu, omega, nu = 2.0, 0.2, 2.0, 1.0
+    weighted = mu * member.mT * torch.exp(2 * t)[:, None]
+    grams = torch.stack([atoms @ atoms.mT, weighted @ member])
+    targets = torch.stack([atoms @ f[..., None], weighted @ t[..., None]])
+    top = torch.ones_like(targets)
+    for _ in range(10):
+        top = grams @ torch.nn.functional.normalize(top, dim=2)
+    rates = 1 / (2 * top.norm(dim=2, keepdim=True) + 4 * nu)
+    spread, radius = member / member.sum(1).amax(1)[:, None, None], mu * omega * rates[1]
+    x, y, dual = torch.zeros_like(top), torch.zeros_like(top), torch.zeros_like(member)
+    for step in range(steps):
+        alpha, beta = y - 2 * rates * (grams @ y - targets + nu * (y - y.flip(0)))
+        for _ in range(3):
+            dual.addcmul_(spread, beta.mT - dual.sum(1, keepdim=True))
+            dual *= (radius / dual.norm(dim=2, keepdim=True)).clamp(max=1)
+        alpha = alpha - alpha.clamp(-lam * rates[0], lam * rates[0])
+        new = torch.stack([alpha, beta - dual.sum(1)[..., None]])
+        x, y = new, new + step / (step + 3) * (new - x)
+    return x[0], x[1]

@@ -1,0 +1,44 @@
+"""The notebooks' cells run in order on the sample, and store no output."""
+
+from pathlib import Path
+
+import matplotlib
+import nbformat
+import pytest
+
+import tagjax
+from tagjax import backbones
+from tagjax.evaluation import annotation_metrics, completion_metrics
+
+NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+
+
+def run(name, folder, monkeypatch):
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    matplotlib.use("agg")
+    monkeypatch.chdir(folder)
+    scope = {}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            assert not cell.outputs and cell.execution_count is None
+            exec(cell.source, scope)
+    return scope
+
+
+def test_lsr_and_ria(tmp_path, monkeypatch):
+    scope = run("lsr_and_ria", tmp_path, monkeypatch)
+    test = scope["test"]
+    assert completion_metrics(scope["found"], scope["hidden"][test])["AR@2"] > 0.4
+    assert annotation_metrics(scope["written"], scope["photos"].tags[test])["F"] > 0.15
+
+
+def test_your_own_folder(tmp_path, monkeypatch):
+    try:
+        backbones.find("dinov2_small").release.find(None)
+    except tagjax.InputError as error:
+        pytest.skip(str(error))
+    scope = run("your_own_folder", tmp_path, monkeypatch)
+    assert scope["applied"] == len(scope["rows"]) > 40
+    assert (tagjax.read(tmp_path / "clipart").tags != scope["photos"].tags).nnz == 0

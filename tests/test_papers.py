@@ -1,0 +1,57 @@
+"""The scripts that run the papers' experiments and write their page."""
+
+import json
+
+import pytest
+
+from experiments import common, jobs, reproduce, results_page, sweeps, tune_methods
+from tagjax import types
+from tagjax.io import collect
+from tagjax.methods import METHODS
+from tests.helpers import clustered
+
+
+def test_the_results_page_is_what_the_saved_results_give():
+    saved = results_page.Saved.read(common.RESULTS)
+    assert results_page.text(saved) == (results_page.DOCS / "results.md").read_text()
+    assert all((name in saved) != bool(job.needs) for name, job in jobs.JOBS.items())
+    for name, svg in results_page.figures(saved).items():
+        assert "<svg" in svg and (common.FIGURES / f"{name}.svg").exists()
+
+
+@pytest.mark.parametrize("name", jobs.JOBS)
+def test_a_saved_result_is_of_its_jobs_config(name):
+    saved = results_page.Saved.read(common.RESULTS).get(name, {"config": {}})["config"]
+    wanted = common.rounded(jobs.JOBS[name].resolve().to_dict())
+    assert wanted["rows"] and saved == {key: wanted[key] for key in saved}
+
+
+def test_the_defaults_are_what_tuning_chose():
+    for method in tune_methods.GRIDS:
+        path = common.RESULTS / f"tuning/dinov2_small/{method}.json"
+        chosen, defaults = json.loads(path.read_text()), METHODS[method].options()
+        assert len(chosen["trials"]) <= tune_methods.BUDGET
+        assert chosen["options"] == {name: getattr(defaults, name) for name in chosen["options"]}
+
+
+def test_a_finished_job_is_not_run_again_unless_its_config_changes(tmp_path, monkeypatch, capsys):
+    for seed, runs in ((0, True), (0, False), (1, True)):
+        job = jobs.Job("lsr_tags_only", {"source": "sample", "num_seeds": 1, "seed": seed})
+        monkeypatch.setitem(jobs.JOBS, "small", job)
+        reproduce.run_missing(tmp_path, ["small"], tmp_path / "runs")
+        assert ("small:" in capsys.readouterr().out) == runs
+
+
+def test_sweeps_move_the_result_and_compile_nothing(monkeypatch):
+    features, tags = clustered()
+    photos = collect.collect(
+        {str(i): map(str, row.nonzero()[0]) for i, row in enumerate(tags)}, bytes
+    )
+    ends = {
+        name: (*rest, values[:: len(values) - 1]) for name, (*rest, values) in sweeps.SWEEPS.items()
+    }
+    monkeypatch.setattr(sweeps, "SWEEPS", ends)
+    curves = sweeps.run(photos, types.as_blocks(features), splits=1)["curves"]
+    assert [curve["recompiled"] for curve in curves.values()] == [0] * 7
+    ((free, crushed),) = curves["xi"]["AR@2"]
+    assert free > crushed

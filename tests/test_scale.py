@@ -1,0 +1,55 @@
+"""What large collections rest on, at small sizes."""
+
+import gc
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import tagjax
+from tagjax.io import arrays
+from tagjax.numerics import inverted_file, neighbors
+from tests.helpers import as_lists, clustered
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def indexed(monkeypatch):
+    pytest.importorskip("faiss")
+    monkeypatch.setattr(inverted_file, "SMALLEST_POOL", 1000)
+    monkeypatch.setattr(inverted_file.chunks, "on_cpu", lambda: True)
+
+
+def recall(pool, k=200):
+    rows = np.arange(0, len(pool), 97)
+    found = neighbors.nearest(pool[rows], pool, k, exclude=rows)
+    assert found.min() >= 0 and not (found == rows[:, None]).any()
+    return np.mean(list(map(np.isin, np.argsort(cdist(pool[rows], pool))[:, 1 : k + 1], found)))
+
+
+def test_an_index_finds_nearly_all_neighbours_and_goes_with_its_pool(indexed):
+    pool = np.float32(
+        np.repeat(RNG.normal(size=(30, 24)), 300, 0) * 2 + RNG.normal(size=(9000, 24))
+    )
+    assert recall(pool) >= 0.95
+    assert inverted_file._INDEXES[key := (id(pool), 200)] is not None
+    del pool
+    gc.collect()
+    assert key not in inverted_file._INDEXES
+
+
+def test_where_an_index_would_not_pay_the_search_is_exact(indexed):
+    pool = RNG.standard_normal((3000, 64), np.float32)
+    assert recall(pool) > 0.999 and inverted_file._INDEXES[id(pool), 200] is None
+
+
+def test_mapped_features_are_not_copied_and_give_the_same_tags(tmp_path):
+    features, tags = clustered()
+    np.save(tmp_path / "x.npy", features)
+    mapped = arrays.read_features(tmp_path / "x.npy", 120)
+    on_disk, in_memory = (tagjax.fit("jec", x, tags) for x in (mapped, features))
+    assert np.shares_memory(on_disk._features["features"], mapped)
+    assert as_lists(tagjax.complete(on_disk, 2)) == as_lists(tagjax.complete(in_memory, 2))
+    writable = np.load(tmp_path / "x.npy", mmap_mode="r+")
+    assert not np.shares_memory(tagjax.fit("jec", writable, tags)._features["features"], writable)
