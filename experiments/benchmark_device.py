@@ -33,7 +33,7 @@ def warm(functions: dict[str, Callable[[], Any]]) -> dict[str, float]:
 
 
 def ceilings(scale: int) -> dict[str, float]:
-    """Operations a second in a large float32 product, and bytes a second in a copy, on all devices."""
+    """On all devices: operations a second in a float32 product, and bytes a second in a sum."""
     side, devices = 4096 * min(scale, 2), mesh.local().size
     split = functools.partial(jax.device_put, device=jax.NamedSharding(mesh.local(), mesh.SPLIT))
     rows, square = split(jnp.ones((devices * side, side))), mesh.replicate(jnp.ones((side, side)))
@@ -77,7 +77,7 @@ def score(units: np.ndarray, count: int) -> dict[str, float]:
 
 def rebuild(units: np.ndarray, tags: types.Tags, count: int) -> dict[str, float]:
     """Equation 4. PyTorch takes the fewest steps, doubling, that leave a mean gap of 1e-4."""
-    known = tagjax.evaluation.hide_tags(tags[:4500])[0]
+    known = tagjax.evaluation.hide_tags(tags[:4500], 0.75)[0]  # Two a picture, as in Corel5k.
     targets, pool, pool_tags = 4 * units[-count:], 4 * units[:4500], known
     known, near = known[np.arange(count) % 4500], neighbors.nearest(targets, pool, K)
     ours = functools.partial(tagjax.lsr.solve_images, targets, known, pool, pool_tags, near)
@@ -92,7 +92,7 @@ def rebuild(units: np.ndarray, tags: types.Tags, count: int) -> dict[str, float]
 
     solved = ours()
     best = objective(solved.alpha, solved.beta)
-    for steps in (25, 50, 100, 200, 400, 800, 1600):
+    for steps in (25, 50, 100, 200, 400):
         gap = float(np.mean(objective(*device_peers.solve_images(*given, steps)) / best - 1))
         if gap < 1e-4:
             break
@@ -119,8 +119,8 @@ def main() -> None:
     for name, step in steps.items():
         arithmetic, memory = (step[kind] / step["tagjax"] / limits[kind] for kind in limits)
         print(
-            f"{name}: {step['tagjax']:.3f} s, {step['pytorch'] / step['tagjax']:.2f} times PyTorch's "
-            f"speed, {arithmetic:.0%} of the arithmetic ceiling and {memory:.0%} of memory's"
+            f"{name}: {step['tagjax']:.3f} s, {step['pytorch'] / step['tagjax']:.2f} times "
+            f"PyTorch's speed, {arithmetic:.0%} of peak arithmetic and {memory:.0%} of memory's"
         )
     common.save(f"benchmark_device_{jax.default_backend()}", steps | {"ceilings": limits}, "torch")
 

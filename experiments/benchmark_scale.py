@@ -25,7 +25,7 @@ _FLICKR = 27_838, 2_513
 
 
 def complete(method: str, images: int, tags: int, asked: int, warm_up: int = 0) -> dict[str, float]:
-    """Fits on all the pictures and completes the first `asked`, after a run on `warm_up` of them."""
+    """Fits on all pictures and completes the first `asked`, after a run on `warm_up` of them."""
     runtime.keep_compiled_programs()
     with tempfile.TemporaryDirectory() as folder:
         features, whole = generated.collection(Path(folder, "features.npy"), images, tags)
@@ -111,7 +111,7 @@ def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
     for name in _ONLY.value:
         with tempfile.TemporaryDirectory() as folder:
-            result = _PARTS[name](Path(folder))  # type: ignore[operator]
+            result = _PARTS[name](Path(folder))
         print(name, result, flush=True)
         common.save(f"scale/{name}", result, "faiss-cpu")
 

@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+torch.set_flush_denormal(True)  # As XLA does; they are slow on a CPU.
 _BATCH = 2048 if DEVICE.type == "cuda" else 128
 
 
@@ -36,7 +37,7 @@ def ridge_scores(units: np.ndarray, anchors: np.ndarray, weights: np.ndarray) ->
 def local_tags(
     known: sparse.csr_array, pool_tags: sparse.csr_array, neighbors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's tags [q, L] and its neighbours' [q, L, k], over the tags that any of them has."""
+    """Each image's tags [q, L] and its neighbours' [q, L, k], over the L that any of them has."""
     rows = [
         sparse.vstack([known[[i]], pool_tags[near]]).toarray() for i, near in enumerate(neighbors)
     ]
@@ -49,15 +50,15 @@ def local_tags(
 def solve_images(
     features: np.ndarray, atoms: np.ndarray, tags: np.ndarray, atom_tags: np.ndarray, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 4 at the paper's penalties: FISTA with a step for each block, and three dual steps."""
+    """Equation 4 at the paper's penalties: FISTA with restarts, and three dual steps."""
     size = _BATCH // 8
     batches = zip(*(_put(x).split(size) for x in (features, atoms, tags, atom_tags)), strict=True)
-    alphas, betas = zip(*(_fista(*batch, steps) for batch in batches), strict=True)
+    alphas, betas = zip(*(_fista(steps, *batch) for batch in batches), strict=True)
     return torch.cat(alphas)[..., 0].cpu().numpy(), torch.cat(betas)[..., 0].cpu().numpy()
 
 
 def _fista(
-    f: torch.Tensor, atoms: torch.Tensor, t: torch.Tensor, member: torch.Tensor, steps: int
+    steps: int, f: torch.Tensor, atoms: torch.Tensor, t: torch.Tensor, member: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     lam, mu, omega, nu = 2.0, 0.2, 2.0, 1.0
     weighted = mu * member.mT * torch.exp(2 * t)[:, None]
@@ -67,14 +68,17 @@ def _fista(
     for _ in range(10):
         top = grams @ torch.nn.functional.normalize(top, dim=2)
     rates = 1 / (2 * top.norm(dim=2, keepdim=True) + 4 * nu)
-    spread, radius = member / member.sum(1).amax(1)[:, None, None], mu * omega * rates[1]
+    crowding = (member * member.sum(1, keepdim=True)).amax(2, keepdim=True)
+    spread, radius = member / crowding.clamp(min=1), mu * omega * rates[1]
     x, y, dual = torch.zeros_like(top), torch.zeros_like(top), torch.zeros_like(member)
-    for step in range(steps):
+    run = torch.zeros_like(rates[:1])  # Steps since the momentum last pointed uphill.
+    for _ in range(steps):
         alpha, beta = y - 2 * rates * (grams @ y - targets + nu * (y - y.flip(0)))
         for _ in range(3):
             dual.addcmul_(spread, beta.mT - dual.sum(1, keepdim=True))
             dual *= (radius / dual.norm(dim=2, keepdim=True)).clamp(max=1)
         alpha = alpha - alpha.clamp(-lam * rates[0], lam * rates[0])
         new = torch.stack([alpha, beta - dual.sum(1)[..., None]])
-        x, y = new, new + step / (step + 3) * (new - x)
+        run = (run + 1) * (((y - new) * (new - x) / rates).sum((0, 2), keepdim=True) <= 0)
+        x, y = new, new + run / (run + 3) * (new - x)
     return x[0], x[1]

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from tagjax import config, evaluation, lsr
     from tagjax.errors import ConvergenceWarning, InputError
     from tagjax.io.sources import read
-    from tagjax.methods.model import complete, explain, fit, predict, score
+    from tagjax.methods.asking import complete, explain, predict, score
+    from tagjax.methods.model import fit
     from tagjax.workflows.embed import embed, embed_words
     from tagjax.workflows.storage import load, save
 
@@ -40,7 +41,8 @@ __all__ = [
 _HOMES = {
     "errors": ("ConvergenceWarning", "InputError"),
     "io.sources": ("read",),
-    "methods.model": ("complete", "explain", "fit", "predict", "score"),
+    "methods.asking": ("complete", "explain", "predict", "score"),
+    "methods.model": ("fit",),
     "workflows.embed": ("embed", "embed_words"),
     "workflows.storage": ("load", "save"),
 }

@@ -11,7 +11,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tagjax.errors import InputError, check_choice
-from tagjax.methods.model import MAX_TAGS, make_options
+from tagjax.methods.asking import MAX_TAGS
+from tagjax.methods.model import make_options
 
 __all__ = ["experiment", "row"]
 

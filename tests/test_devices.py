@@ -15,7 +15,7 @@ from tagjax import types
 from tagjax.config import experiment as make_config
 from tagjax.config import row
 from tagjax.io.finished import Finished
-from tagjax.methods import model
+from tagjax.methods import asking
 from tagjax.workflows import experiment
 from tests import on_devices
 from tests.helpers import as_lists
@@ -27,7 +27,7 @@ CONFIG = """
 import os
 from tagjax.config import experiment, row
 from tagjax.io import images
-from tagjax.methods import model
+from tagjax.methods import asking
 
 def spy(module, name, note):
     real = getattr(module, name)
@@ -41,7 +41,7 @@ def chunk(fitted, *_):
     if fitted.method == os.environ.get("DIE_IN"):
         os.kill(os.getpid(), 9)
 
-def finder(fitted, *arguments, real=model.finder):
+def finder(fitted, *arguments, real=asking.finder):
     find = real(fitted, *arguments)
     return lambda part: chunk(fitted) or find(part)
 
@@ -53,7 +53,7 @@ def get_config():
 
 if "SPY" in os.environ:
     spy(images, "decode", lambda data, name, side: side == 224 and print("READ", name, flush=True))
-    model.finder = finder
+    asking.finder = finder
 """
 
 
@@ -117,13 +117,13 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
 
 def test_chunks_of_other_settings_are_not_taken_up(tmp_path, monkeypatch):
     def interrupted(**settings):
-        def finder(fitted, *arguments, real=model.finder):
+        def finder(fitted, *arguments, real=asking.finder):
             if fitted.method == "vote_plus":
                 raise KeyboardInterrupt
             return real(fitted, *arguments)
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(model, "finder", finder)
+            patch.setattr(asking, "finder", finder)
             run(**settings)
 
     def run(**settings):

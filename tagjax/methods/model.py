@@ -1,23 +1,16 @@
-"""`fit` and what takes a model: the checks and the chunking that all methods share."""
+"""`fit`, with the checks that all methods share, and the model that it gives."""
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from tagjax import methods, types
 from tagjax.errors import InputError, check_choice, check_count
-from tagjax.methods import reasons
-from tagjax.methods.contract import Query, Training
-from tagjax.numerics import chunks, mesh
-from tagjax.numerics.ranking import best_tags, usual_number
-from tagjax.types import Blocks, FeaturesLike, Found, Tags, TagsLike
-
-MAX_TAGS = 20
-_Rows = Sequence[int] | np.ndarray | slice
+from tagjax.methods.contract import Training
+from tagjax.types import Blocks, FeaturesLike, Tags, TagsLike
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -61,84 +54,6 @@ def fit(
     return dataclasses.replace(model, _state=methods.find(method).fit(training, model._options))
 
 
-def complete(
-    model: Model,
-    top: int | None = None,
-    *,
-    rows: _Rows | None = None,
-    max_tags: int = MAX_TAGS,
-) -> Found:
-    """New tags for the images that the model was fitted on. None is its own neighbour.
-
-    RIA cannot leave out an image that it was trained on, and warns of that.
-
-    Args:
-        model: What `fit` or `load` returned.
-        top: Exactly this many tags an image, while so many are left. Without it, the method picks.
-        rows: The images to complete, as indices, a mask or a slice; all by default.
-        max_tags: The most that the method may pick.
-    """
-    return _choose(model, fitted_images(model, rows), top, max_tags)
-
-
-def predict(
-    model: Model,
-    features: FeaturesLike,
-    known: TagsLike | None = None,
-    top: int | None = None,
-    *,
-    max_tags: int = MAX_TAGS,
-) -> Found:
-    """New tags for other images, with raw `features` [q, d] and any `known` tags [q, n].
-
-    `top` and `max_tags` are as in `complete`.
-    """
-    return _choose(model, other_images(model, features, known), top, max_tags)
-
-
-def score(model: Model, features: FeaturesLike, known: TagsLike | None = None) -> np.ndarray:
-    """Finite scores [q, n] for other images. Higher is likelier; ignore those of known tags."""
-    query = other_images(model, features, known)
-    state, query = _adapt(model, query)
-    scores = np.zeros(query.known.shape, np.float32)
-    for part in _progress(model, query):
-        scores[part] = methods.find(model.method).score(state, model._options, query.take(part))
-    return scores
-
-
-def explain(
-    model: Model,
-    tags: Sequence[Sequence[int]] | Sequence[np.ndarray],
-    features: FeaturesLike = None,
-    known: TagsLike | None = None,
-    *,
-    rows: _Rows | None = None,
-    most: int = 3,
-) -> list[list[reasons.Reason]]:
-    """What supports each of some images' suggested `tags`, such as `found.tags`.
-
-    The images are other ones if `features` or `known` is given, as in `predict`, and otherwise the
-    fitted ones, as in `complete`. A reason has `.images`, the rows given to `fit` that have the tag
-    and are most like this image, and `.tags`, its known tags that most often come with the tag.
-    Both are strongest first, and `most` long at most.
-    """
-    check_count("most", most)
-    if features is None and known is None:
-        query = fitted_images(model, rows)
-    elif rows is None:
-        query = other_images(model, features, known)
-    else:
-        raise InputError(
-            "rows picks among the fitted images, so it goes without features or known."
-        )
-    wanted, n = [np.asarray(some) for some in tags], len(model.vocabulary)
-    types.check_same("images", tags=len(wanted), input=len(query.own))
-    for some in wanted:
-        if some.ndim != 1 or not all(tag in range(n) for tag in some.tolist()):
-            raise InputError(f"tags must hold a list of indices in 0..{n - 1} for each image.")
-    return reasons.find(model._features, model._tags, query, wanted, most)
-
-
 def make_options(method: str, options: Mapping[str, Any]) -> Any:
     kind = methods.find(method).options
     for name in options:
@@ -161,7 +76,7 @@ def prepare(
     chosen = make_options(method, options)
     check_count("seed", seed, low=0)
     matrix, blocks = types.as_tags(tags), types.as_blocks(features)
-    _check_rows(blocks, tags=matrix.shape[0])
+    check_rows(blocks, tags=matrix.shape[0])
     found = methods.find(method)
     if not found.needs_features and not (found.takes_features and blocks):
         blocks = {}
@@ -190,53 +105,6 @@ def prepare(
     return Model(method, names, chosen, blocks, matrix), training
 
 
-def finder(model: Model, query: Query, top: int | None, max_tags: int) -> Callable[[slice], Found]:
-    """A function that finds the new tags of one of the query's `parts`."""
-    check_count("max_tags", max_tags)
-    if top is not None:
-        check_count("top", top, low=0)
-    method, (state, query) = methods.find(model.method), _adapt(model, query)
-
-    def find(part: slice) -> Found:
-        chunk = query.take(part)
-        if method.choose:
-            return method.choose(state, model._options, chunk, top, max_tags)
-        wanted = usual_number(model._tags, chunk.known, max_tags) if top is None else top
-        return best_tags(method.score(state, model._options, chunk), chunk.known, wanted)
-
-    return find
-
-
-def parts(known: Tags, fewest: int = 1) -> list[slice]:
-    """Runs of images whose dense scores are of bounded size."""
-    count, n = known.shape
-    size = min(mesh.batch(1024, 8192), mesh.batch(1 << 23, 1 << 25) // n, -(-count // fewest))
-    return chunks.slices(count, max(size, 1))
-
-
-def _choose(model: Model, query: Query, top: int | None, max_tags: int) -> Found:
-    return types.join(map(finder(model, query, top, max_tags), _progress(model, query)))
-
-
-def _adapt(model: Model, query: Query) -> tuple[Any, Query]:
-    adapt = methods.find(model.method).adapt
-    return adapt(model._state, model._options, query) if adapt else (model._state, query)
-
-
-def _progress(model: Model, query: Query) -> Iterator[slice]:
-    with tqdm(desc=model.method, total=len(query.own), unit="image", delay=5, leave=False) as bar:
-        for part in parts(query.known):
-            yield part
-            bar.update(part.stop - part.start)
-
-
-def fitted_images(model: Model, rows: _Rows | None) -> Query:
-    _check_model(model)
-    labelled = types.counts(model._tags) > 0
-    query = Query(model._features, model._tags, np.where(labelled, np.cumsum(labelled) - 1, -1))
-    return query if rows is None else query.take(_as_rows(rows, len(labelled)))
-
-
 def _keep(block: np.ndarray) -> np.ndarray:
     """A copy, as the caller's array may change, unless that is a file mapped for reading alone."""
     base: Any = block
@@ -245,47 +113,5 @@ def _keep(block: np.ndarray) -> np.ndarray:
     return block if isinstance(base, np.memmap) and base.mode == "r" else block.copy()
 
 
-def other_images(model: Model, features: FeaturesLike, known: TagsLike | None) -> Query:
-    _check_model(model)
-    blocks, n = types.as_blocks(features), len(model.vocabulary)
-    if model._features and blocks.keys() != model._features.keys():
-        raise InputError(
-            f"This {model.method} model was fitted on {_describe(model._features)}, "
-            f"but was given {_describe(blocks)}."
-        )
-    for name, fitted in model._features.items():
-        types.check_same(f"columns of {name}", model=fitted.shape[1], input=blocks[name].shape[1])
-    if known is not None:
-        tags = types.as_tags(known, "known")
-    elif blocks:
-        tags = types.no_tags(len(next(iter(blocks.values()))), n)
-    else:
-        raise InputError("Give features or known tags, or there is no telling how many images.")
-    types.check_same("tags", model=n, known=tags.shape[1])
-    _check_rows(blocks, known=tags.shape[0])
-    return Query(blocks if model._features else {}, tags, np.full(tags.shape[0], -1))
-
-
-def _as_rows(rows: _Rows, count: int) -> np.ndarray:
-    index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-    if not isinstance(index, slice) and not index.size:
-        return np.arange(0)
-    try:
-        return np.arange(count)[index].ravel()
-    except IndexError as error:
-        raise InputError(f"rows must pick from the model's {count} images: {error}.") from error
-
-
-def _describe(blocks: Blocks) -> str:
-    if list(blocks) == ["features"]:
-        return "one array of features"
-    return f"the feature blocks {', '.join(blocks)}" if blocks else "no features"
-
-
-def _check_rows(blocks: Blocks, **others: int) -> None:
+def check_rows(blocks: Blocks, **others: int) -> None:
     types.check_same("images", **({name: len(block) for name, block in blocks.items()} | others))
-
-
-def _check_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise InputError(f"Expected a model from fit or load, not {type(model).__name__}.")

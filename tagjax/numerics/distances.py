@@ -124,7 +124,9 @@ def _nearest(by_block: Array, mean: Array, k: int) -> Neighbors:
 
 
 @mesh.sharded(2)
-def _distances(queries: Blocks, own: Array, columns: Blocks, scales: Array) -> tuple[Array, Array]:
+def _distances(
+    queries: dict[str, Array], own: Array, columns: dict[str, Array], scales: Array
+) -> tuple[Array, Array]:
     names = sorted(queries)
     by_block = jnp.stack([_between(queries[n], columns[n], measure_of(n)) for n in names], 1)
     by_block /= scales[None, :, None]

@@ -36,7 +36,7 @@ def exact(queries: np.ndarray, pool: np.ndarray, k: int, exclude: np.ndarray) ->
     parts = chunks.slices(len(queries), size)
     batches = [(chunks.pad(queries[part], size), chunks.pad(exclude[part], size)) for part in parts]
     nothing = np.full((size, k), -np.inf, np.float32), np.zeros((size, k), np.int32)
-    best = [nothing] * len(parts)
+    best: list[tuple] = [nothing] * len(parts)
 
     def merge(block: tuple, i: int) -> tuple[Array, Array]:
         return jax.block_until_ready(_merge(*best[i], *batches[i], *block))

@@ -44,7 +44,7 @@ def kernel(a: Array, b: Array) -> Array:
 
 def fit_exact(units: np.ndarray, targets: Targets, penalties: Sequence[float]) -> Ridge:
     gram, whole = kernel(units, units), targets(slice(None))
-    dense = np.hstack([part.toarray() if sparse.issparse(part) else part for part in whole])
+    dense = np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in whole])
     solved = [jax.device_get(_solve(gram, dense, float(penalty))) for penalty in penalties]
     weights, leverages = map(np.stack, zip(*solved, strict=True))
     return Ridge(units, weights, leverages, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tagjax import types
-from tagjax.methods.model import MAX_TAGS
+from tagjax.methods.asking import MAX_TAGS
 from tagjax.workflows.fit import METHOD
 
 

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from tagjax import types
 from tagjax.errors import InputError
 from tagjax.evaluation import assessment, likeness, metrics
+from tagjax.methods import asking
 from tagjax.methods import model as models
 from tagjax.reports import assessment as report
 from tagjax.reports.wording import counted
@@ -87,8 +88,8 @@ def _measure(
             if not len(trial.query):
                 continue
             asked = types.take(library.features, trial.query), trial.known
-            find = functools.cache(functools.partial(models.predict, model, *asked))
-            ranked[kind].append(find(limits.top or models.MAX_TAGS))
+            find = functools.cache(functools.partial(asking.predict, model, *asked))
+            ranked[kind].append(find(limits.top or asking.MAX_TAGS))
             for label, setting in settings.items():
                 chosen[kind, label].append(choosing.choose(find, method, setting))
         progress.update()

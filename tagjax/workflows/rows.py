@@ -15,6 +15,7 @@ from tagjax import methods, types
 from tagjax.errors import InputError, check_count, check_number
 from tagjax.evaluation.protocols import Trial
 from tagjax.io.finished import Finished
+from tagjax.methods import asking
 from tagjax.methods import model as models
 from tagjax.methods.ria.options import for_training
 from tagjax.numerics.ranking import best_tags, usual_number
@@ -95,7 +96,7 @@ class Runner:
             fitted, fit_seconds = _timed(_fit, row, task)
 
         def find() -> Found:
-            parts = models.parts(task.known, fewest=jax.process_count())
+            parts = asking.parts(task.known, fewest=jax.process_count())
             each = hosts.share_chunks(_finder(row, fitted, task, top), parts, finished)
             return types.join(tqdm(each, label, len(parts), unit="chunk", delay=5, leave=False))
 
@@ -144,9 +145,9 @@ def _finder(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Callab
     if not isinstance(row.method, str):
         return functools.partial(_find_with_own_score, row, fitted, task, top)
     if task.own is not None:
-        return models.finder(fitted, models.fitted_images(fitted, task.own), top, row.max_tags)
-    query = models.other_images(fitted, task.features, task.known)
-    return models.finder(fitted, query, top, row.max_tags)
+        return asking.finder(fitted, asking.fitted_images(fitted, task.own), top, row.max_tags)
+    query = asking.other_images(fitted, task.features, task.known)
+    return asking.finder(fitted, query, top, row.max_tags)
 
 
 def _find_with_own_score(

@@ -14,6 +14,7 @@ from tagjax import types
 from tagjax.errors import InputError
 from tagjax.evaluation import doubts
 from tagjax.io import collect, files, model_origin, review_files, sources, suggestions
+from tagjax.methods import asking
 from tagjax.methods import model as models
 from tagjax.reports.wording import counted
 from tagjax.workflows import choosing, fit, review, storage
@@ -120,7 +121,7 @@ def _advise(
     ignored = frozenset(index for index, key in enumerate(keys) if key in library.ignored)
     barred = [refused[name] | ignored if name in refused else ignored for name in photos.images]
 
-    find: Any = functools.partial(models.complete, model)
+    find: Any = functools.partial(asking.complete, model)
     asked: tuple[Any, ...] = ()
     if saved:
         places = np.array([column.get(key, -1) for key in spelling], int)
@@ -128,7 +129,7 @@ def _advise(
         shared = places[tags] >= 0
         known = types.tags_from_pairs(rows[shared], places[tags[shared]], (len(photos), len(keys)))
         asked = library.features or None, known
-        find = functools.partial(models.predict, model, *asked)
+        find = functools.partial(asking.predict, model, *asked)
     if limits.min_confidence is not None and model.method != fit.METHOD:
         warnings.warn(
             f"{model.method}'s scores only rank tags, and are not true confidences.",
@@ -139,7 +140,7 @@ def _advise(
         model,
         [spelling.get(key, name) for key, name in zip(keys, model.vocabulary, strict=True)],
         found,
-        models.explain(model, found.tags, *asked),
+        asking.explain(model, found.tags, *asked),
         (saved.origin.pictures if saved.origin else []) if saved else None,
     )
 

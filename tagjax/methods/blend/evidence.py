@@ -29,7 +29,7 @@ class Parts(NamedTuple):
 
 def fit(training: Training, options: Options) -> Parts:
     tags, gammas = training.tags, None
-    if options.lsr_tag:
+    if options.lsr_tag or not training.features:
         fold, xi = np.arange(tags.shape[0]) % _FOLDS, lsr.LSR_TAG.options().xi
         each = [solve_tags(tags[fold != i], xi).gamma for i in range(_FOLDS + 1)]
         gammas = sparse.vstack(each, format="csr")

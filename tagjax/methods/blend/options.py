@@ -13,7 +13,7 @@ class Options(contract.Options):
     cooccurrence: bool = True
     names: bool = True  # Used if `fit` is given words.
     lsr_img: bool = False
-    lsr_tag: bool = False
+    lsr_tag: bool = False  # With no features it earns its time, and is always used.
     learn: bool = True  # False keeps the fixed mix.
     # Without `top`, a tag must reach a confidence that goes with its frequency to this power.
     rarity: float = contract.between(0.3, high=1)

@@ -13,11 +13,13 @@ from tagjax.methods.contract import Training
 from tagjax.numerics import chunks
 
 _MOST_IMAGES = 5000
-_HIDDEN = 0.4
+# The share of tags to hide. Where the rest are the only evidence, more of them are left.
+_HIDDEN, _HIDDEN_WITHOUT_FEATURES = 0.4, 0.25
 _ROUNDS = 2  # Of hiding, for an image that keeps some tags.
 # An image gives its hidden tags, its likeliest tags, and a few to stand for all the rest.
 _LIKELIEST, _OTHERS = 20, 6
 _POSE = 0.25  # The weight of an example in which a tag poses as a new one.
+_Drawn = tuple[ranker.Examples, np.ndarray]
 
 
 class Practice(NamedTuple):
@@ -32,11 +34,13 @@ def make(training: Training, parts: evidence.Parts, options: Options) -> tuple[P
     rows = np.sort(rng.permutation(m)[:_MOST_IMAGES])
     frequencies = types.frequencies(training.tags)
     rare = frequencies <= np.median(frequencies[frequencies > 0])
-    partly, untagged = [], []
+    hidden = _HIDDEN if training.features else _HIDDEN_WITHOUT_FEATURES
+    partly: list[_Drawn] = []
+    untagged: list[_Drawn] = []
     for part in chunks.slices(len(rows), evidence.batch_size(n)):
         query = training.left_out(rows[part])
         seeds = rng.integers(1 << 31, size=_ROUNDS)
-        knowns = [hide_tags(query.known, _HIDDEN, seed)[0] for seed in seeds]
+        knowns = [hide_tags(query.known, hidden, seed)[0] for seed in seeds]
         knowns.append(types.no_tags(*query.known.shape))
         for known, found in zip(
             knowns, evidence.gather(parts, options, query, knowns), strict=True
@@ -50,8 +54,9 @@ def make(training: Training, parts: evidence.Parts, options: Options) -> tuple[P
                 drawn.append((examples._replace(weights=examples.weights * _POSE), 0 * tags - 1))
             (partly if known.nnz else untagged).extend(drawn)
 
-    def joined(drawn: list, images: int) -> Practice:
-        return Practice(*jax.tree.map(lambda *arrays: np.concatenate(arrays), *drawn), images)
+    def joined(drawn: list[_Drawn], images: int) -> Practice:
+        examples, tags = jax.tree.map(lambda *arrays: np.concatenate(arrays), *drawn)
+        return Practice(examples, tags, images)
 
     several = int(np.count_nonzero(types.counts(training.tags)[rows] > 1))
     return joined(partly, several), joined(untagged, len(rows))
@@ -63,7 +68,7 @@ def _draw(
     allowed: np.ndarray,
     likeliest: int,
     rng: np.random.Generator,
-) -> tuple[ranker.Examples, np.ndarray]:
+) -> _Drawn:
     odds = np.where(allowed, ranker.log_odds(None, found), -np.inf)
     place = max(odds.shape[1] - likeliest - 1, 0)
     sure = allowed & (truth | (odds > np.partition(odds, place, axis=1)[:, place, None]))

@@ -92,7 +92,7 @@ def _log(chance: Array) -> Array:
 
 def _fixed(evidence: dict[str, Array]) -> Array:
     """A weighted mean of the kinds of evidence, as odds, times what the tag's name says."""
-    chance, total = 0.02 * evidence["share"], 0.02
+    chance, total = 0.02 * evidence["share"], jnp.float32(0.02)
     for names, weight in ((_BY_PICTURE, 1.0), (_BY_TAGS, 0.4 * (evidence["known"] > 0))):
         if present := [evidence[name].clip(0, 1) for name in names if name in evidence]:
             chance, total = chance + weight * sum(present) / len(present), total + weight

@@ -64,7 +64,7 @@ def loss(
     With a key and rates, dropout is on. Its masks do not depend on the number of devices.
     """
 
-    def mask(name: str, whole: tuple[int, int], rows: Array, stream: int) -> Array | float:
+    def mask(name: str, whole: tuple[int, ...], rows: Array, stream: int) -> Array | float:
         if key is None:
             return 1.0
         keep = 1 - getattr(rates, name)
