@@ -139,7 +139,7 @@ def _sweeps(sweeps: dict[str, Any]) -> str:
             measure: plots.Line(range(len(ticks)), np.mean(curve[measure], axis=0), None, ticks)
             for measure in _AT_2
         }
-    panels["one image's weights, by neighbour"] = {
+    panels["one image's weights"] = {
         name: plots.Line(range(len(weights)), weights)
         for name, weights in sweeps["weights"].items()
     }

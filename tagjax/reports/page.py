@@ -53,7 +53,7 @@ def learning_curves(training: dict[str, list[dict[str, Any]]]) -> str:
 
 def reliability_curves(tallies: dict[str, dict[str, list[float]]]) -> str:
     """The share of suggestions that were right, by their confidence, over all seeds."""
-    ideal = {"ideal": plots.Line([0, 1], [0, 1])}
+    ideal = {"the confidence itself": plots.Line([0, 1], [0, 1])}
     each, above = {}, {}
     for label, tally in tallies.items():
         sums = np.array([tally[name] for name in ("suggested", "confidence", "right")])
