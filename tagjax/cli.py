@@ -301,6 +301,8 @@ def _report(report: "Report") -> None:
     _say(report.problems)
     for line in report.lines:
         print(line)
+    if report.unfinished:
+        sys.exit(1)
 
 
 def _say(messages: Iterable[object]) -> None:

@@ -47,18 +47,9 @@ def _arrays_path(folder: Path, header: dict[str, Any]) -> Path:
 def _read_header(folder: Path) -> dict[str, Any]:
     path = folder / _HEADER
     try:
-        header = json.loads(path.read_bytes())
+        header = files.parse_record(path.read_bytes(), path, "model", FORMAT_VERSION)
     except OSError as error:
         raise InputError(f"There is no model in {folder} ({path}: {error.strerror}).") from error
-    except ValueError as error:
-        raise InputError(f"{path} is damaged, or is not tagjax's: {error}.") from error
-    if not isinstance(header, dict) or header.get("format") != _FORMAT:
-        raise InputError(f"{path} is not a tagjax model; choose another folder.")
-    if header.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header.get('format_version')}, and this tagjax reads "
-            f"version {FORMAT_VERSION}; upgrade tagjax."
-        )
     if not re.fullmatch("[0-9a-f]{64}", str(header.get("sha256"))):
         raise InputError(f"{path} is damaged: it has no checksum for its arrays.")
     return header

@@ -24,6 +24,7 @@ from tagjax.io import (
     xmp_edits,
 )
 from tagjax.io.json_tables import Tagged
+from tagjax.reports.wording import counted
 from tagjax.types import Collection
 from tagjax.workflows import decisions
 
@@ -35,6 +36,7 @@ _REMOVE = {"xmp": xmp_edits.remove, "txt": tag_files.remove}
 class Report(NamedTuple):
     lines: list[str]  # For standard output.
     problems: list[str]  # For standard error.
+    unfinished: bool = False  # Some file resisted, and it is worth running again.
 
 
 class _Edit(NamedTuple):
@@ -73,13 +75,13 @@ def apply(
         if dry_run and kind not in _TABLES
     ]
     if added:
-        where = str(*added) if len(added) == 1 else _count(len(added), f"{kind} sidecar")
-        tags = _count(sum(map(len, added.values())), "tag")
+        where = str(*added) if len(added) == 1 else counted(len(added), f"{kind} sidecar")
+        tags = counted(sum(map(len, added.values())), "tag")
         lines.append(f"{'Would add' if dry_run else 'Added'} {tags} to {where}.")
     else:
         lines.append("No file was changed.")
     if not dry_run and (refused := len(rejected - earlier)):
-        lines.append(f"Noted {_count(refused, 'rejection')}, not to be suggested again.")
+        lines.append(f"Noted {counted(refused, 'rejection')}, not to be suggested again.")
     return Report(lines, list(dict.fromkeys(problems)))
 
 
@@ -99,15 +101,15 @@ def undo(folder: Path) -> Report:
                 failed += 1
         if failed:
             problems.append(
-                f"{_count(failed, 'file')} could not be undone; put that right and undo again, "
+                f"{counted(failed, 'file')} could not be undone; put that right and undo again, "
                 f"or delete {log.path} to keep the tags."
             )
         else:
             files.remove(log.path)
-    lines = [f"Restored {_count(outcomes.count('restored'), 'file')}."]
+    lines = [f"Restored {counted(outcomes.count('restored'), 'file')}."]
     if edited := outcomes.count("edited"):
-        lines.append(f"Took only the added tags out of {_count(edited, 'file')} changed since.")
-    return Report(lines, problems)
+        lines.append(f"Took only the added tags out of {counted(edited, 'file')} changed since.")
+    return Report(lines, problems, failed > 0)
 
 
 def _find_source(folder: Path) -> Path | str:
@@ -253,7 +255,7 @@ def _carry_out(
                     added[path] = change.tags
     except journal.StoppedError as error:
         raise InputError(
-            f"{str(error).rstrip('.')}; stopped after {_count(len(added), 'file')}, all whole, so "
+            f"{str(error).rstrip('.')}; stopped after {counted(len(added), 'file')}, all whole, so "
             "apply again to go on, or undo."
         ) from error
     if not dry_run:
@@ -305,7 +307,3 @@ def _take_back(path: Path, change: journal.Change, state: str | None, problems: 
         return ""
     journal.replace(path, now, edited, change)
     return "edited"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
