@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 import tagjax
 from tagjax.io import collect, journal, suggestions, tag_files, xmp, xmp_edits
 from tagjax.workflows.apply import apply, undo
+from tests.commands import command
 from tests.libraries import (
     FIXTURES,
     MANAGED,
@@ -72,7 +73,7 @@ def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
     images = [name for name in files if name.endswith(".jpg")]
     out = suggest(files, {image: [*AWKWARD, "Animals|dog"] for image in images})
     before, original = judged(photos, "-ext", "xmp", "."), snapshot(photos)
-    assert apply(out) == (["Added 42 tags to 6 xmp sidecars."], [])
+    assert apply(out)[:2] == (["Added 42 tags to 6 xmp sidecars."], [])
     after = judged(photos, "-ext", "xmp", ".")
     before["./new.jpg.xmp"] = {
         "Subject": ["sky", "Paris"],
@@ -91,8 +92,8 @@ def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
     assert tags_of(photos)["digikam.jpg"] == MANAGED | {*AWKWARD, "Animals|dog"}
     applied = snapshot(photos)
     assert all(applied[image] == original[image] for image in images)
-    assert apply(out) == (["No file was changed."], []) and snapshot(photos) == applied
-    assert undo(out) == (["Restored 6 files."], []) and snapshot(photos) == original
+    assert apply(out)[:2] == (["No file was changed."], []) and snapshot(photos) == applied
+    assert undo(out)[:2] == (["Restored 6 files."], []) and snapshot(photos) == original
     assert undo(out).lines == ["There is nothing to undo."]
 
 
@@ -301,7 +302,7 @@ def test_undo_takes_only_our_tags_from_a_file_that_has_changed(suggest, photos):
     (photos / "a.xmp").write_bytes((photos / "a.xmp").read_bytes().replace(b"Dusk", b"Dawn"))
     fill(photos, {"b.xmp": subjects("own", "NEW", "mine")})
     (photos / "c.xmp").unlink()
-    lines, problems = undo(out)
+    lines, problems, _ = undo(out)
     assert "2 files changed since" in lines[1] and "c.xmp has been moved" in problems[0]
     assert (photos / "a.xmp").read_bytes() == sidecar("digikam").replace(b"Dusk", b"Dawn")
     assert (photos / "b.xmp").read_text() == subjects("own", "mine")
@@ -311,7 +312,7 @@ def test_undo_can_be_tried_again(suggest, photos):
     out = suggest({"a.jpg": b"", "d/b.jpg": b""}, {"a.jpg": ["new"], "d/b.jpg": ["new"]})
     apply(out)
     (photos / "d").rename(photos / "away")
-    assert "undo again" in undo(out).problems[-1]
+    assert "undo again" in command("undo", out, status=1).err
     (photos / "away").rename(photos / "d")
     fill(photos, {"a.jpg.xmp": subjects("new")})  # The owner's own, by now.
     assert undo(out).problems == [] and tags_of(photos) == {"a.jpg": {"new"}, "d/b.jpg": set()}
@@ -464,7 +465,7 @@ def test_a_folder_of_version_1_opens(tmp_path):
     assert suggestions.rejected(out) == {("a.jpg", "sea")}
     record = json.loads((out / "source.json").read_text())
     fill(out, {"source.json": json.dumps(record | {"source": str(photos)})})
-    assert undo(out) == (["Restored 2 files."], [])
+    assert undo(out)[:2] == (["Restored 2 files."], [])
     assert snapshot(photos) == {"a.jpg": b"", "a.xmp": subjects("sky").encode(), "b.jpg": b""}
     fill(out, {"source.json": json.dumps(record | {"format_version": 2})})
     with pytest.raises(tagjax.InputError, match="upgrade tagjax"):

@@ -12,7 +12,7 @@ from jax import Array
 from tagjax import types
 from tagjax.errors import InputError, check_count, check_number
 from tagjax.numerics import chunks, fista, mesh, prox
-from tagjax.numerics.sparse import deal, gather, pad_rows, ranks, scatter_sum
+from tagjax.numerics.sparse import bucket, deal, gather, pad_rows, ranks, scatter_sum
 
 TOL = 2e-5
 MAX_STEPS = 2000
@@ -176,8 +176,10 @@ def _jobs(
         known = tags[part]
         target = known[owner, global_tag] if len(pairs) else np.zeros(0, np.float32)
 
-        widths = 2 ** np.ceil(np.log2(np.maximum(entries, 2 * groups).clip(_FEWEST_ENTRIES)))
-        for width in np.unique(widths).astype(int):
+        widths = np.array(
+            [bucket(need) for need in np.maximum(entries, 2 * groups).clip(_FEWEST_ENTRIES)]
+        )
+        for width in np.unique(widths):
             chosen = widths == width
             lists = [
                 deal(pad_rows(values[chosen[image]], entries[chosen], width))
