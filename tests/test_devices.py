@@ -29,6 +29,9 @@ from tagjax.config import experiment, row
 from tagjax.io import images
 from tagjax.methods import asking
 
+def log(line):  # In one write, as threads share the pipe.
+    os.write(1, (line + os.linesep).encode())
+
 def spy(module, name, note):
     real = getattr(module, name)
     def call(*arguments):
@@ -37,7 +40,7 @@ def spy(module, name, note):
     setattr(module, name, call)
 
 def chunk(fitted, *_):
-    print("CHUNK", fitted.method, flush=True)
+    log(f"CHUNK {fitted.method}")
     if fitted.method == os.environ.get("DIE_IN"):
         os.kill(os.getpid(), 9)
 
@@ -52,7 +55,7 @@ def get_config():
     return experiment(SOURCE, rows, backbone="classic", **task)
 
 if "SPY" in os.environ:
-    spy(images, "decode", lambda data, name, side: side == 224 and print("READ", name, flush=True))
+    spy(images, "decode", lambda data, name, side: side == 224 and log(f"READ {name}"))
     asking.finder = finder
 """
 

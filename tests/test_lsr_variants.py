@@ -21,13 +21,13 @@ def score(method, rows=slice(100, None), **options):
 @pytest.fixture
 def solves(monkeypatch):
     """The arguments and result of each call to the image solver."""
-    calls, solve = [], variants.solve_images
+    calls, solve = [], variants.rebuild
 
     def spy(*arguments, **options):
         calls.append((arguments, solve(*arguments, **options)))
         return calls[-1][1]
 
-    monkeypatch.setattr(variants, "solve_images", spy)
+    monkeypatch.setattr(variants, "rebuild", spy)
     return calls
 
 

@@ -67,7 +67,7 @@ def test_nothing_is_learnt_from_unlabelled_rows(method):
         tagjax.score(model, NEW_FEATURES, KNOWN), tagjax.score(fitted(method), NEW_FEATURES, KNOWN)
     )
     found = tagjax.complete(model, top=3, rows=slice(-18, None))
-    if METHODS[method].needs_features or METHODS[method].takes_features:
+    if METHODS[method].takes_features:
         assert completion_metrics(found, NEW_TAGS, 3)["AP@3"] > 0.8
 
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tagjax import types
 from tagjax.evaluation import likeness
+from tagjax.numerics.sparse import to_matrix
 
 NEIGHBORS, RARITY = 100, 0.1  # From experiments/tune_checks.py.
 
@@ -31,8 +31,7 @@ def doubtful_tags(
         return []
     tags, points = tags[tagged], likeness.place(types.take(features, tagged))
     alike = likeness.most_alike(points, min(neighbors, len(tagged) // 5))
-    starts = np.arange(len(alike) + 1) * alike.shape[1]
-    near = sparse.csr_array((np.ones(alike.size, "f4"), alike.ravel(), starts), (len(alike),) * 2)
+    near = to_matrix(alike, np.ones(alike.shape), len(alike))
     alone = types.as_tags(tags - tags.multiply(near @ tags > 0))
     shares = types.frequencies(alone) / np.maximum(types.frequencies(tags), 1)
     pairs = sorted(zip(*alone.nonzero(), strict=True), key=lambda pair: shares[pair[1]])

@@ -79,7 +79,8 @@ class Method(NamedTuple):
             NamedTuples. Its fields are part of the saved format.
         fit: (training, options) -> state.
         score: (state, options, query) -> finite scores [q, n]. It gets a chunk of images at a time.
-        needs_features: False if it uses tags alone, or with `takes_features`, if it can.
+        needs_features: False if it can work from tags alone.
+        takes_features: False if it uses nothing else.
         takes_words: True if it uses `Training.words`.
         calibrated: True if a score is the chance that the tag is right.
         adapt: For a transductive method, (state, options, query) -> (state, query). It gets all
@@ -93,7 +94,7 @@ class Method(NamedTuple):
     fit: Callable[[Training, Any], Any]
     score: Callable[[Any, Any, Query], np.ndarray]
     needs_features: bool = True
-    takes_features: bool = False
+    takes_features: bool = True
     takes_words: bool = False
     calibrated: bool = False
     adapt: Callable[[Any, Any, Query], tuple[Any, Query]] | None = None

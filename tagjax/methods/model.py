@@ -78,7 +78,7 @@ def prepare(
     matrix, blocks = types.as_tags(tags), types.as_blocks(features)
     check_rows(blocks, tags=matrix.shape[0])
     found = methods.find(method)
-    if not found.needs_features and not (found.takes_features and blocks):
+    if not found.takes_features or not (blocks or found.needs_features):
         blocks = {}
     elif not blocks or not all(block.shape[1] for block in blocks.values()):
         raise InputError(f"{method} needs features; get them with tagjax.embed.")

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, ridge
 from tagjax.numerics.projection import Scaling, fit_scaling, scaled_units
 from tagjax.types import Blocks, take
 
 _MOST_ANCHORS = 4096
-_SHARPNESS = 2.0
 # Dividing by the eigenvalues to the power 0.5 is Nystroem's map. A little more lifts the fine
 # detail that tells near neighbours apart.
 _WHITENING = 0.6
@@ -26,7 +25,7 @@ def fit_kernel_map(features: Blocks, size: int, rows: np.ndarray) -> KernelMap:
     """The top `size` eigenfunctions of exp(2 (cos - 1)), anchored at the first 4,096 `rows`."""
     scaling = fit_scaling(features)
     anchors = scaled_units(scaling, take(features, rows[:_MOST_ANCHORS]))
-    values, vectors = linalg.eigh(_kernel(anchors, anchors), driver="evd")
+    values, vectors = linalg.eigh(np.asarray(ridge.kernel(anchors, anchors)), driver="evd")
     kept = np.flatnonzero(values > 1e-5 * values[-1])[-size:]
     return KernelMap(scaling, anchors, vectors[:, kept] / values[kept] ** _WHITENING)
 
@@ -38,9 +37,5 @@ def map_features(kernel: KernelMap | None, features: Blocks) -> Blocks:
     units = scaled_units(kernel.scaling, features)
     mapped = np.zeros((len(units), kernel.axes.shape[1]), np.float32)
     for part in chunks.slices(len(units), 1024):
-        mapped[part] = _kernel(units[part], kernel.anchors) @ kernel.axes
+        mapped[part] = np.asarray(ridge.kernel(units[part], kernel.anchors)) @ kernel.axes
     return {"features": mapped}
-
-
-def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.exp(_SHARPNESS * (a @ b.T - 1))

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tagjax import types
+from tagjax import methods, types
 from tagjax.methods.asking import MAX_TAGS
-from tagjax.workflows.fit import METHOD
 
 
 class Limits(NamedTuple):
@@ -30,7 +29,7 @@ def choose(
         barred: For each image, tags that it must not get. With `top`, the next best move up.
     """
     top = limits.top
-    if top is None and limits.min_confidence is not None and method == METHOD:
+    if top is None and limits.min_confidence is not None and methods.find(method).calibrated:
         top = MAX_TAGS  # The user's threshold replaces the method's, even if it is lower.
     found = find(top and top + max(map(len, barred), default=0))
     # Only a ranking's order means anything, so scores outside 0..1 are squeezed into it.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from tqdm import tqdm
 
-from tagjax import types
+from tagjax import methods, types
 from tagjax.errors import InputError
 from tagjax.evaluation import assessment, likeness, metrics
 from tagjax.methods import asking
@@ -26,7 +26,8 @@ _FEWEST = 2 * assessment.FOLDS
 
 def run(inputs: Inputs, names: Sequence[str], limits: choosing.Limits) -> str:
     names = list(dict.fromkeys(names or METHODS))
-    needs_features = any(list(map(fit.takes_features, names)))  # It checks every name.
+    chosen = [methods.find(name) for name in names]
+    needs_features = any(method.takes_features for method in chosen)
     with open_library(inputs, needs_features=needs_features, needs_tags=True) as library:
         tags = library.tags
     groups = np.arange(tags.shape[0])
@@ -76,7 +77,7 @@ def _measure(
     top, vocabulary = limits.top or _TOP, library.vocabulary
     options = fit.options_for(inputs, method, vocabulary)
     settings = {method: limits}
-    if method == fit.METHOD:
+    if methods.find(method).calibrated:
         for least in _THRESHOLDS:
             settings[f"  --min_confidence={least}"] = limits._replace(min_confidence=least)
     ranked, chosen = collections.defaultdict(list), collections.defaultdict(list)

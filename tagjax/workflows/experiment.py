@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from tagjax import methods, types
+from tagjax import types
 from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError, check_choice, check_count
 from tagjax.evaluation import metrics, protocols
@@ -72,7 +72,7 @@ def _run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
                     label, row, top, stores[-1] if ours else None
                 )
                 _append(seconds[label], outcome.seconds)
-                if ours and methods.find(row.method).calibrated:
+                if rows.method_of(row).calibrated:
                     tallies[label] += metrics.tally_confidences(outcome.found, trial.truth)
                 for suffix, measures in _measure(config, outcome.found, trial).items():
                     _append(per_seed[label + suffix], measures)
@@ -117,10 +117,11 @@ def _run(config: ConfigDict, workdir: Path) -> dict[str, Any]:
 
 def _inputs(config: ConfigDict, source: FeatureSource) -> tuple[types.Blocks, np.ndarray | None]:
     """The features of the pictures and of the tags' names, if a row uses them."""
-    uses = rows.takes_features if config.backbone or config.features else rows.needs_features
-    features = source.features() if any(map(uses, config.rows.values())) else {}
-    backbone = BACKBONES.get(config.backbone)
-    if not (backbone and backbone.text and any(map(rows.takes_words, config.rows.values()))):
+    used = [rows.method_of(row) for row in config.rows.values()]
+    offered, backbone = config.backbone or config.features, BACKBONES.get(config.backbone)
+    wanted = any(method.takes_features if offered else method.needs_features for method in used)
+    features = source.features() if wanted else {}
+    if not (backbone and backbone.text and any(method.takes_words for method in used)):
         return features, None
     vocabulary = source.collection.vocabulary
     return features, embed_words(vocabulary, config.backbone, weights=config.weights)

@@ -18,7 +18,7 @@ from tagjax.reports.wording import counted
 from tagjax.workflows import embed, storage, tag_lists
 from tagjax.workflows.library import Inputs, Library, open_library
 
-METHOD = "blend"  # The default. Its scores alone are confidences.
+METHOD = "blend"  # The default.
 ENOUGH = 50  # Tagged pictures.
 
 
@@ -48,7 +48,7 @@ def library_for(
     inputs: Inputs, method: str, new_tags: Sequence[str]
 ) -> contextlib.AbstractContextManager[Library]:
     """The library that `learn` takes. A mistake in the flags is refused before any slow step."""
-    wanted = takes_features(method)
+    wanted = methods.find(method).takes_features
     if new_tags and not reads_names(inputs, method):
         raise InputError(f"--new_tags needs --backbone=siglip_base, and the method {METHOD}.")
     return open_library(inputs, needs_features=wanted, needs_tags=True)
@@ -72,10 +72,6 @@ def learn(inputs: Inputs, library: Library, method: str, new_tags: Sequence[str]
     title = f"Learning from {counted(tagged, 'tagged picture')}..."
     with tqdm(desc=title, bar_format="{desc}", leave=False, disable=None):  # On a terminal only.
         return models.fit(method, library.features, tags, vocabulary, **options)
-
-
-def takes_features(method: str) -> bool:
-    return methods.find(method).needs_features or methods.find(method).takes_features
 
 
 def reads_names(inputs: Inputs, method: str) -> bool:

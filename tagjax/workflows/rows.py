@@ -17,6 +17,7 @@ from tagjax.evaluation.protocols import Trial
 from tagjax.io.finished import Finished
 from tagjax.methods import asking
 from tagjax.methods import model as models
+from tagjax.methods.contract import Method
 from tagjax.methods.ria.options import for_training
 from tagjax.numerics.ranking import best_tags, usual_number
 from tagjax.types import Blocks, Found
@@ -66,16 +67,13 @@ def check(row: ConfigDict) -> None:
         )
 
 
-def needs_features(row: ConfigDict) -> bool:
-    return not isinstance(row.method, str) or methods.find(row.method).needs_features
-
-
-def takes_features(row: ConfigDict) -> bool:
-    return needs_features(row) or methods.find(row.method).takes_features
-
-
-def takes_words(row: ConfigDict) -> bool:
-    return isinstance(row.method, str) and methods.find(row.method).takes_words
+def method_of(row: ConfigDict) -> Method:
+    """What the row's method takes. A researcher's own pair has the defaults."""
+    return (
+        methods.find(row.method)
+        if isinstance(row.method, str)
+        else Method(object, object, *row.method)
+    )
 
 
 class Runner:
@@ -138,7 +136,9 @@ def _fit(row: ConfigDict, task: Task) -> Any:
         features = _raw(task.train_features, slice(None))
         return row.method[0](features, task.train_tags.copy(), seed=task.seed, **options)
     given = task.train_features, task.train_tags, task.vocabulary, task.seed
-    return models.fit(row.method, *given, words=task.words if takes_words(row) else None, **options)
+    return models.fit(
+        row.method, *given, words=task.words if method_of(row).takes_words else None, **options
+    )
 
 
 def _finder(row: ConfigDict, fitted: Any, task: Task, top: int | None) -> Callable[[slice], Found]:

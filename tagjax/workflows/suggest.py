@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tagjax import types
+from tagjax import methods, types
 from tagjax.errors import InputError
 from tagjax.evaluation import doubts
 from tagjax.io import collect, files, model_origin, review_files, sources, suggestions
@@ -130,7 +130,7 @@ def _advise(
         known = types.tags_from_pairs(rows[shared], places[tags[shared]], (len(photos), len(keys)))
         asked = library.features or None, known
         find = functools.partial(asking.predict, model, *asked)
-    if limits.min_confidence is not None and model.method != fit.METHOD:
+    if limits.min_confidence is not None and not methods.find(model.method).calibrated:
         warnings.warn(
             f"{model.method}'s scores only rank tags, and are not true confidences.",
             stacklevel=1,

@@ -20,4 +20,4 @@ def score(state: State, options: Options, query: Query) -> np.ndarray:
     return np.tile(state.shares, (len(query.own), 1))
 
 
-METHOD = Method(Options, State, fit, score, needs_features=False)
+METHOD = Method(Options, State, fit, score, needs_features=False, takes_features=False)

@@ -58,4 +58,4 @@ def _promote(lists: Array, frequencies: Array, ks: Array, kd: Array, kr: Array) 
     return jnp.where(lists >= 0, stability[:, None] * descriptiveness[lists] * rank[None], 0)
 
 
-METHOD = Method(Options, State, fit, score, needs_features=False)
+METHOD = Method(Options, State, fit, score, needs_features=False, takes_features=False)

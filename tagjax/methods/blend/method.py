@@ -108,7 +108,6 @@ METHOD = Method(
     fit,
     score,
     needs_features=False,
-    takes_features=True,
     takes_words=True,
     calibrated=True,
     choose=choose,

@@ -156,6 +156,7 @@ def _variant(options: type[SolverOptions], **fixed: float) -> Method:
         functools.partial(fit, fixed=fixed),
         functools.partial(score, fixed=fixed),
         needs_features=fixed.get("delta") != 0,
+        takes_features=fixed.get("delta") != 0,
     )
 
 
