@@ -6,7 +6,6 @@ import pytest
 from tagjax import InputError, methods, types
 from tagjax.evaluation import assessment, likeness
 from tagjax.reports import assessment as report
-from tagjax.workflows import fit
 from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
 
 
@@ -93,7 +92,8 @@ def test_thresholds_get_rows_and_a_method_that_refuses_is_left_out(tmp_path, mon
         raise InputError("It is too large.")
 
     monkeypatch.setitem(methods.METHODS, "lsr", methods.METHODS["lsr"]._replace(fit=refuse))
-    monkeypatch.setattr(fit, "METHOD", "most_frequent")  # Its scores are shares: 1, 0.6 and 0.2.
+    shares = methods.METHODS["most_frequent"]._replace(calibrated=True)  # 1, 0.6 and 0.2.
+    monkeypatch.setitem(methods.METHODS, "most_frequent", shares)
     tagged = {f"{i}.jpg": ["a", "b", "c"][: 1 + (i < 120) + (i < 40)] for i in range(200)}
     write_table(tmp_path / "t.jsonl", tagged, np.random.default_rng(0).normal(size=(200, 64)))
     given = "evaluate", "t.jsonl", "--features=t.npy"
