@@ -73,7 +73,8 @@ def from_first(tree: T) -> T:
     """The first host's arrays, for a tree of the same shapes on every host."""
     if jax.process_count() == 1:
         return tree
-    return jax.tree.map(np.asarray, multihost_utils.broadcast_one_to_all(tree))
+    # One array at a time: a broadcast of many at once can deadlock on CPUs.
+    return jax.tree.map(lambda array: exchange(np.ravel(array))[0].reshape(np.shape(array)), tree)
 
 
 def exchange(array: np.ndarray) -> list[np.ndarray]:
