@@ -25,6 +25,7 @@ CPU = {"JAX_PLATFORMS": "cpu"}
 # Each process logs the pictures that it reads and the chunks that it works on, and may die.
 CONFIG = """
 import os
+import time
 from tagjax.config import experiment, row
 from tagjax.io import images
 from tagjax.methods import asking
@@ -42,7 +43,8 @@ def spy(module, name, note):
 def chunk(fitted, *_):
     log(f"CHUNK {fitted.method}")
     if fitted.method == os.environ.get("DIE_IN"):
-        os.kill(os.getpid(), 9)
+        os.kill(os.getpid(), 15)
+        time.sleep(60)
 
 def finder(fitted, *arguments, real=asking.finder):
     find = real(fitted, *arguments)
@@ -102,7 +104,7 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
         return [[line.split()[1] for line in lines if line.startswith(kind)] for lines in printed]
 
     codes, printed = run(DIE_IN="mbrm")
-    assert codes[0] != 0 and codes[1] == -9 and not (tmp_path / "work0/results.json").exists()
+    assert codes[0] != 0 and codes[1] == -15 and not (tmp_path / "work0/results.json").exists()
     assert [sorted(names) for names in logged("READ", printed)] == [
         [f"{i}.png" for i in half] for half in (range(5), range(5, 10))
     ]

@@ -33,7 +33,7 @@ def joined(config: ConfigDict) -> Iterator[None]:
     check_count("num_hosts", config.num_hosts)
     check_count("host", config.host, low=0)
     if config.coordinator == "auto":
-        jax.distributed.initialize(heartbeat_timeout_seconds=_SILENCE)
+        _join()
     elif config.host >= config.num_hosts:
         raise InputError(f"host must be below num_hosts, {config.num_hosts}, not {config.host}.")
     elif config.coordinator or config.num_hosts > 1:
@@ -42,15 +42,13 @@ def joined(config: ConfigDict) -> Iterator[None]:
             raise InputError(
                 f"coordinator must be host 0's ADDRESS:PORT, or auto, not {config.coordinator!r}."
             )
-        jax.distributed.initialize(
-            config.coordinator,
-            config.num_hosts,
-            config.host,
+        is_loopback = name in ("127.0.0.1", "localhost")
+        _join(
+            coordinator_address=config.coordinator,
+            coordinator_bind_address=config.coordinator if is_loopback else None,
+            num_processes=config.num_hosts,
+            process_id=config.host,
             cluster_detection_method="deactivate",
-            heartbeat_timeout_seconds=_SILENCE,
-            coordinator_bind_address=config.coordinator
-            if name in ("127.0.0.1", "localhost")
-            else None,
         )
     try:
         yield
@@ -71,10 +69,7 @@ def is_first() -> bool:
 
 def from_first(tree: T) -> T:
     """The first host's arrays, for a tree of the same shapes on every host."""
-    if jax.process_count() == 1:
-        return tree
-    # One array at a time: a broadcast of many at once can deadlock on CPUs.
-    return jax.tree.map(lambda array: exchange(np.ravel(array))[0].reshape(np.shape(array)), tree)
+    return multihost_utils.broadcast_one_to_all(tree)
 
 
 def exchange(array: np.ndarray) -> list[np.ndarray]:
@@ -119,6 +114,14 @@ def share_chunks(
             if store:
                 store.put(part, new)
             yield new
+
+
+def _join(**settings: Any) -> None:
+    # With JAX 0.12, CPU hosts wait for each other for ever if their programs record different
+    # source lines, as they do once one of them has taken a branch of its own.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.distributed.initialize(**settings, heartbeat_timeout_seconds=_SILENCE)
 
 
 def _exchange_found(found: types.Found) -> list[types.Found]:
