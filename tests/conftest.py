@@ -7,6 +7,9 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+from tagjax.io import suggestions
+from tests.libraries import fill
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -45,3 +48,21 @@ def photo_folder(tmp_path):
         Image.fromarray(pixels).save(folder / f"{i}.png")
         (folder / f"{i}.txt").write_text("blue, cold" if i % 2 else "red, warm")
     return folder
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def suggest(tmp_path, photos):
+    """Fills the library, and writes {image: tags} as the suggestions for it."""
+
+    def write(files, tagged, source=photos):
+        fill(photos, files)
+        rows = [(image, tag, 0.5) for image, tags in tagged.items() for tag in tags]
+        suggestions.write(tmp_path / "out", source, rows)
+        return tmp_path / "out"
+
+    return write

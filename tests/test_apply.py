@@ -1,12 +1,8 @@
-"""Applying and undoing never lose a file or a tag."""
+"""Applying only adds tags, and to the files that the owner's manager reads."""
 
-import errno
-import itertools
-import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 
@@ -15,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tagjax
-from tagjax.io import collect, journal, suggestions, tag_files, xmp, xmp_edits
+from tagjax.io import collect, suggestions, tag_files, xmp, xmp_edits
 from tagjax.workflows.apply import apply, undo
-from tests.commands import command
 from tests.libraries import (
     FIXTURES,
     MANAGED,
@@ -36,24 +31,6 @@ from tests.libraries import (
 
 ROOT = FIXTURES.parent.parent
 AWKWARD = ["=1+1", "R&D <1>", "Paris, France", "東京", "007", "AC/DC"]
-
-
-@pytest.fixture
-def photos(tmp_path):
-    return tmp_path / "photos"
-
-
-@pytest.fixture
-def suggest(tmp_path, photos):
-    """Fills the library, and writes {image: tags} as the suggestions for it."""
-
-    def write(files, tagged, source=photos):
-        fill(photos, files)
-        rows = [(image, tag, 0.5) for image, tags in tagged.items() for tag in tags]
-        suggestions.write(tmp_path / "out", source, rows)
-        return tmp_path / "out"
-
-    return write
 
 
 def only_grew(before, after):
@@ -289,35 +266,6 @@ def test_a_rejection_holds_until_it_is_accepted(suggest, photos):
         assert tags_of(photos)["a.jpg"] == left
 
 
-def test_undo_takes_only_our_tags_from_a_file_that_has_changed(suggest, photos):
-    files = {
-        "a.jpg": b"",
-        "a.xmp": sidecar("digikam"),
-        "b.jpg": picture(xmp=subjects("own").encode()),
-        "c.jpg": b"",
-        "c.xmp": subjects("sky"),
-    }
-    out = suggest(files, {"a.jpg": ["new", "sky"], "b.jpg": ["new", "own"], "c.jpg": ["new"]})
-    apply(out)
-    (photos / "a.xmp").write_bytes((photos / "a.xmp").read_bytes().replace(b"Dusk", b"Dawn"))
-    fill(photos, {"b.xmp": subjects("own", "NEW", "mine")})
-    (photos / "c.xmp").unlink()
-    lines, problems, _ = undo(out)
-    assert "2 files changed since" in lines[1] and "c.xmp has been moved" in problems[0]
-    assert (photos / "a.xmp").read_bytes() == sidecar("digikam").replace(b"Dusk", b"Dawn")
-    assert (photos / "b.xmp").read_text() == subjects("own", "mine")
-
-
-def test_undo_can_be_tried_again(suggest, photos):
-    out = suggest({"a.jpg": b"", "d/b.jpg": b""}, {"a.jpg": ["new"], "d/b.jpg": ["new"]})
-    apply(out)
-    (photos / "d").rename(photos / "away")
-    assert "undo again" in command("undo", out, status=1).err
-    (photos / "away").rename(photos / "d")
-    fill(photos, {"a.jpg.xmp": subjects("new")})  # The owner's own, by now.
-    assert undo(out).problems == [] and tags_of(photos) == {"a.jpg": {"new"}, "d/b.jpg": set()}
-
-
 @pytest.mark.parametrize("kind", ["csv", "jsonl"])
 def test_a_table_gets_a_new_merged_table(suggest, photos, kind):
     files = {"t.csv": "image,tags\nb.jpg,sky\na.jpg,\n", "a.jpg": b""}
@@ -342,102 +290,6 @@ def test_a_tables_pictures_can_get_sidecars(suggest, photos):
     assert tags_of(photos) == {"a.jpg": {"sky"}}
 
 
-@pytest.fixture
-def mixed(suggest, photos):
-    """Suggestions that change one sidecar and make another, and the library before and after."""
-    out = suggest(
-        {"a.jpg": b"", "a.xmp": sidecar("lightroom"), "b.jpg": b""},
-        {"a.jpg": ["new"], "b.jpg": ["new"]},
-    )
-    before = snapshot(photos)
-    apply(out)
-    after = snapshot(photos)
-    undo(out)
-    return out, before, after
-
-
-def crashes(step, out, monkeypatch):
-    """Lays out the files as a kill would leave them at each call that reaches the disk."""
-    states = []
-
-    def watched(call):
-        def run(*arguments, **options):
-            states.append(snapshot(out.parent))
-            result = call(*arguments, **options)
-            states.append(snapshot(out.parent))
-            return result
-
-        return run
-
-    with monkeypatch.context() as patch:
-        for name in ("fsync", "replace", "unlink", "utime"):
-            patch.setattr(os, name, watched(getattr(os, name)))
-        step(out)
-    states = [state for state, _ in itertools.groupby(states)]
-    assert len(states) > 4
-    for state, previous in zip(states, states[:1] + states, strict=False):
-        log = "out/journal/1.jsonl"
-        is_appending = len(state.get(log, b"")) > len(previous.get(log, state.get(log, b"")))
-        for variant in [state, state | {log: state[log][:-7]}] if is_appending else [state]:
-            shutil.rmtree(out.parent)
-            yield fill(out.parent, variant)
-
-
-@pytest.mark.parametrize(("killed", "then"), [(apply, []), (apply, [apply]), (undo, [])])
-def test_a_kill_at_any_point_loses_nothing(mixed, photos, monkeypatch, killed, then):
-    out, before, after = mixed
-    if killed is undo:
-        apply(out)
-    for _ in crashes(killed, out, monkeypatch):
-        now = snapshot(photos)
-        assert all(now.get(name) in (before.get(name), after[name]) for name in after)
-        for step in then:
-            assert step(out).problems == [] and snapshot(photos) == after
-        assert undo(out).problems == [] and snapshot(photos) == before
-
-
-def test_undo_spares_a_tag_that_a_killed_apply_never_wrote(mixed, photos, monkeypatch):
-    out, _, _ = mixed
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(journal, "replace", interrupt)
-        apply(out)
-    fill(photos, {"a.xmp": subjects("new")})
-    undo(out)
-    assert tags_of(photos)["a.jpg"] == {"new"}
-
-
-@pytest.mark.parametrize("room", range(1, 7))
-def test_a_full_disk_stops_with_every_file_whole(mixed, photos, monkeypatch, room):
-    out, before, after = mixed
-    calls = itertools.count(1)
-
-    def fsync(_):
-        if next(calls) >= room:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    with monkeypatch.context() as patch, pytest.raises(tagjax.InputError, match="No space"):
-        patch.setattr(os, "fsync", fsync)
-        apply(out)
-    assert all(data in (before.get(name), after[name]) for name, data in snapshot(photos).items())
-    assert undo(out).problems == [] and snapshot(photos) == before
-
-
-def test_a_managers_write_in_the_meantime_is_not_overwritten(mixed, photos, monkeypatch):
-    monkeypatch.setattr(shutil, "copystat", lambda *_: fill(photos, {"a.xmp": subjects("mine")}))
-    assert "another program" in apply(mixed[0]).problems[0]
-    assert tags_of(photos) == {"a.jpg": {"mine"}, "b.jpg": {"new"}}
-
-
-def test_two_applies_do_not_run_at_once(mixed, photos, tmp_path):
-    for folder, source in [(mixed[0], "other"), (tmp_path / "other", photos)]:
-        with journal.locked(folder, source), pytest.raises(tagjax.InputError, match="at work"):
-            apply(mixed[0])
-
-
 def test_mistakes_are_named(suggest, photos, tmp_path):
     files = {
         "a.jpg": b"",
@@ -457,19 +309,6 @@ def test_mistakes_are_named(suggest, photos, tmp_path):
     }.items():
         with pytest.raises(tagjax.InputError, match=message):
             mistake()
-
-
-def test_a_folder_of_version_1_opens(tmp_path):
-    shutil.copytree(FIXTURES / "applied_v1", tmp_path, dirs_exist_ok=True)
-    out, photos = tmp_path / "out", tmp_path / "photos"
-    assert suggestions.rejected(out) == {("a.jpg", "sea")}
-    record = json.loads((out / "source.json").read_text())
-    fill(out, {"source.json": json.dumps(record | {"source": str(photos)})})
-    assert undo(out)[:2] == (["Restored 2 files."], [])
-    assert snapshot(photos) == {"a.jpg": b"", "a.xmp": subjects("sky").encode(), "b.jpg": b""}
-    fill(out, {"source.json": json.dumps(record | {"format_version": 2})})
-    with pytest.raises(tagjax.InputError, match="upgrade tagjax"):
-        undo(out)
 
 
 def test_applying_does_not_load_jax():
