@@ -53,6 +53,7 @@ COCO = {
             "frame.csv",
             "image,labels\na.jpg,\"['sky', 'Paris, France']\"\nb.jpg,\"['sky', 1999]\"\nc.jpg,[]",
         ),
+        ("pasted.csv", '```csv\nimage,tags\na.jpg,"sky;Paris, France"\nb.jpg,sky;1999\nc.jpg\n```'),
         ("rows.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, ROWS))),
         ("rows.json", json.dumps(ROWS, indent=1)),
         ("coco.json", json.dumps(COCO, indent=1)),

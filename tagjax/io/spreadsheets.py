@@ -94,7 +94,8 @@ def _rows(
     try:
         for row in reader:
             cells = [cell.strip() for cell in row] + [""] * (len(header) - len(row))
-            if any(cells) and [cell.lower() for cell in cells] != columns:
+            is_fence = row in (["```"], ["~~~"])  # Around a table pasted from Markdown.
+            if any(cells) and not is_fence and [cell.lower() for cell in cells] != columns:
                 yield skipped + reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {skipped + reader.line_num}: {error}.") from error
