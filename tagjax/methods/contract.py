@@ -47,13 +47,13 @@ class Query(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """Checks each field by its type: an int is at least 1, and a float at least 0."""
+    """Checks each field by its type: by default an int is at least 1, and a float at least 0."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if field.type is int:
-                check_count(field.name, value)
+                check_count(field.name, value, field.metadata.get("low", 1))
             elif field.type is float:
                 check_number(field.name, value, **field.metadata)
             elif field.type is str:
