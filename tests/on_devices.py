@@ -4,13 +4,38 @@ import sys
 
 import jax
 import numpy as np
+from flax import nnx
 
 import tagjax
+from tagjax import types
 from tagjax.backbones import find
+from tagjax.methods.contract import Training
+from tagjax.methods.ria import finetuning, training
+from tagjax.methods.ria.options import Options
 from tagjax.numerics import mesh, neighbors
 from tests.helpers import clustered
 
 RIA = {"hidden": 24, "embedding": 8, "epochs": 1, "refit": False}
+
+
+class Flatten(nnx.Module):
+    def __init__(self, width):
+        self.linear = nnx.Linear(12, width, rngs=nnx.Rngs(0))
+
+    def __call__(self, pixels):
+        return self.linear(pixels.reshape(len(pixels), -1))
+
+
+def fine_tuned(features, tags):
+    """Adam's first moment of a one-layer backbone, which shows the scale of its gradient."""
+    data = Training({"features": features}, types.as_tags(tags), tuple(map(str, range(20))), 0)
+    frozen, encoder = training.Run(data, Options(**RIA)), Flatten(features.shape[1])
+    pixels = np.float32(features[:, :12]).reshape(-1, 2, 2, 3)
+    decoder = frozen.start().state.weights
+    run = finetuning.FineTuning(frozen, decoder, encoder, lambda rows: list(pixels[rows]), 1, 1e-3)
+    moment = run.train().state.adam.mu["backbone/linear/kernel"]
+    assert np.abs(moment).max() > 1e-3
+    return moment
 
 
 def compute():
@@ -21,6 +46,7 @@ def compute():
     results = {
         "features": find("classic").load()(pixels),
         "neighbors": neighbors.nearest(new, features, 9),
+        "fine-tuned": fine_tuned(features, tags),
         "gamma": tagjax.lsr.solve_tags(wide, xi=1.0).gamma.toarray(),
     }
     for method, options in {"lsr_img": {}, "blend": {}, "jec": {}, "ria": RIA}.items():

@@ -5,6 +5,7 @@ Only the first writes, so they need no shared disk.
 """
 
 import contextlib
+import json
 import os
 import sys
 import traceback
@@ -67,19 +68,14 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def from_first(tree: T) -> T:
+def first_arrays(tree: T) -> T:
     """The first host's arrays, for a tree of the same shapes on every host."""
     return multihost_utils.broadcast_one_to_all(tree)
 
 
-def exchange(array: np.ndarray) -> list[np.ndarray]:
-    """Every host's array, bit for bit. They may differ in their number of rows."""
-    if jax.process_count() == 1:
-        return [array]
-    counts = multihost_utils.process_allgather(np.int32(len(array))).ravel()
-    padded = chunks.pad(np.ascontiguousarray(array), max(counts.max(), 1))
-    gathered = multihost_utils.process_allgather(padded.view(np.uint8))
-    return [rows.view(array.dtype)[:count] for rows, count in zip(gathered, counts, strict=True)]
+def first_record(record: T) -> T:
+    """The first host's value, for anything that JSON can hold."""
+    return json.loads(_exchange(np.frombuffer(json.dumps(record).encode(), np.uint8))[0].tobytes())
 
 
 def share_rows(compute: Callable[[slice], types.Blocks], count: int) -> types.Blocks:
@@ -91,7 +87,7 @@ def share_rows(compute: Callable[[slice], types.Blocks], count: int) -> types.Bl
     whole = {name: np.zeros((count, block.shape[1]), np.float32) for name, block in mine.items()}
     for name, block in mine.items():
         for part in chunks.slices(np.diff(ends).max(), _BLOCK):
-            for start, rows in zip(ends[:-1] + part.start, exchange(block[part]), strict=True):
+            for start, rows in zip(ends[:-1] + part.start, _exchange(block[part]), strict=True):
                 whole[name][start : start + len(rows)] = rows
     return whole
 
@@ -104,7 +100,7 @@ def share_chunks(
     store = finished if is_first() else None
     for turn in chunks.slices(len(parts), hosts):
         recalled = [store and store.get(part) for part in parts[turn]]
-        done = from_first(np.array([found is not None for found in recalled]))
+        done = first_record([found is not None for found in recalled])
         mine = me < len(done) and not done[me]
         computed = _exchange_found(find(parts[turn][me]) if mine else types.Found([], []))
         for part, found, new, is_done in zip(parts[turn], recalled, computed, done, strict=False):
@@ -124,6 +120,16 @@ def _join(**settings: Any) -> None:
     jax.distributed.initialize(**settings, heartbeat_timeout_seconds=_SILENCE)
 
 
+def _exchange(array: np.ndarray) -> list[np.ndarray]:
+    """Every host's array, bit for bit. They may differ in their number of rows."""
+    if jax.process_count() == 1:
+        return [array]
+    counts = multihost_utils.process_allgather(np.int32(len(array))).ravel()
+    padded = chunks.pad(np.ascontiguousarray(array), max(counts.max(), 1))
+    gathered = multihost_utils.process_allgather(padded.view(np.uint8))
+    return [rows.view(array.dtype)[:count] for rows, count in zip(gathered, counts, strict=True)]
+
+
 def _exchange_found(found: types.Found) -> list[types.Found]:
-    arrays: Any = map(exchange, types.flatten(found))
+    arrays: Any = map(_exchange, types.flatten(found))
     return [types.unflatten(*parts) for parts in zip(*arrays, strict=True)]

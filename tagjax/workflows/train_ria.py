@@ -1,7 +1,6 @@
 """Training RIA with checkpoints and logs. The result is the one that `tagjax.fit` would give."""
 
 import dataclasses
-import json
 import urllib.parse
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -80,9 +79,7 @@ def drive(
 ) -> tuple[Progress, History]:
     """Runs the epochs that the checkpoints lack, saving and logging each on the first host."""
     if not hosts.is_first():
-        progress = _from_first(run.start())
-        for progress in run.epochs(progress):  # noqa: B020, B007
-            pass
+        progress = run.train(_from_first(run.start()), hosts.first_record)
         return progress, History(progress.curves, run.kept_epoch(progress.curves), False)
     folder = workdir / "checkpoints" / name
     with (
@@ -95,7 +92,7 @@ def drive(
         progress = _from_first(progress)
         log(progress.curves)
         try:
-            for progress in run.epochs(progress):  # noqa: B020
+            for progress in run.epochs(progress, hosts.first_record):  # noqa: B020
                 saved.save(progress.epochs_done, _arrays(progress), {"curves": progress.curves})
                 log(progress.curves)
         except InputError as error:
@@ -107,9 +104,8 @@ def drive(
 
 
 def _from_first(progress: Progress) -> Progress:
-    notes = json.dumps({"curves": progress.curves, "epochs": progress.epochs_done}).encode()
-    first = json.loads(hosts.exchange(np.frombuffer(notes, np.uint8))[0].tobytes())
-    return _unpack(progress, hosts.from_first(_arrays(progress)), first, first["epochs"])
+    notes, epochs = hosts.first_record(({"curves": progress.curves}, progress.epochs_done))
+    return _unpack(progress, hosts.first_arrays(_arrays(progress)), notes, epochs)
 
 
 def _arrays(progress: Progress) -> dict[str, Any]:

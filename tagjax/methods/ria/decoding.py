@@ -134,7 +134,6 @@ class _Machine(NamedTuple):
         return h, c, logits
 
 
-@functools.partial(jax.jit, static_argnames="width")
 def decode(decoder: Folded, features: Array, condition: Condition, width: int = 1) -> Array:
     """The best sequence in a beam of `width`; 1 is the paper's greedy decoding.
 
@@ -149,7 +148,6 @@ def decode(decoder: Folded, features: Array, condition: Condition, width: int = 
     return beam.emitted[:, 0]
 
 
-@functools.partial(jax.jit, static_argnames="width")
 def marginals(decoder: Folded, features: Array, condition: Condition, width: int) -> Array:
     """Each tag's probability of appearing in the sequence, [q, n].
 

@@ -15,7 +15,7 @@ from tagjax.methods.ria import inference, network, steps
 from tagjax.methods.ria.network import Weights
 from tagjax.methods.ria.sequences import Batch
 from tagjax.methods.ria.training import Progress, Run
-from tagjax.numerics import chunks
+from tagjax.numerics import chunks, mesh
 
 _BACKBONE = "backbone/"
 
@@ -40,7 +40,7 @@ class FineTuning(Run):
         backbone = network.weights_of(encoder)
         self._first = decoder | {_BACKBONE + name: array for name, array in backbone.items()}
         self._pixels = pixels
-        self._forward = jax.jit(functools.partial(_encode, nnx.eval_shape(lambda: encoder)))
+        self._forward = mesh.sharded(1)(functools.partial(_encode, nnx.eval_shape(lambda: encoder)))
 
     def start(self) -> Progress:
         state = jax.device_get(steps.begin(self._first, self.options))
@@ -51,15 +51,15 @@ class FineTuning(Run):
 
     def encode(self, weights: Weights, pixels: Pixels, rows: np.ndarray) -> types.Blocks:
         """Features from the backbone in `weights`."""
-        backbone = jax.device_put(_split(weights)[0])
+        backbone = mesh.replicate(_split(weights)[0])
         features = np.zeros((len(rows), self.features.shape[1]), np.float32)
         for part in chunks.slices(len(rows), 256):
             for places, stack in _stacks(pixels(rows[part])):
-                features[part][places] = np.asarray(self._forward(backbone, stack))[: len(places)]
+                features[part][places] = np.asarray(self._forward(stack, backbone))[: len(places)]
         return {"features": features}
 
     def place(self, state: steps.TrainState) -> steps.TrainState:
-        return jax.tree.map(jnp.array, state)  # Fine-tuning uses one device.
+        return mesh.replicate(state)  # Each host fine-tunes by itself.
 
     def learn(
         self, state: steps.TrainState, rows: np.ndarray, batches: list[Batch]
@@ -77,7 +77,7 @@ class FineTuning(Run):
         backbone, decoder = _split(state.weights)
         features, pullbacks = np.zeros((len(rows), self.features.shape[1]), np.float32), []
         for places, stack in _stacks(self._pixels(rows)):
-            encoded, pullback = jax.vjp(functools.partial(self._forward, pixels=stack), backbone)
+            encoded, pullback = jax.vjp(functools.partial(self._forward, stack), backbone)
             features[places] = np.asarray(encoded)[: len(places)]
             pullbacks.append((places, len(stack), pullback))
 
@@ -102,7 +102,7 @@ _update = jax.jit(steps.update)
 _add = jax.jit(functools.partial(jax.tree.map, jnp.add), donate_argnums=0)
 
 
-def _encode(shapes: nnx.Module, backbone: Weights, pixels: Array) -> Array:
+def _encode(shapes: nnx.Module, pixels: Array, backbone: Weights) -> Array:
     return network.with_weights(shapes, backbone)(pixels)
 
 
@@ -115,6 +115,7 @@ def _split(weights: Weights) -> tuple[Weights, Weights]:
 def _stacks(pictures: list[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Padded stacks of pictures of one shape, and their places in the list."""
     size = 8 if chunks.on_cpu() else 32
+    size += -size % mesh.local().size  # The devices share a stack.
     for shape in sorted({picture.shape for picture in pictures}):
         alike = np.flatnonzero([picture.shape == shape for picture in pictures])
         for part in chunks.slices(len(alike), size):

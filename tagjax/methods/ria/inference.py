@@ -4,15 +4,15 @@ import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import numpy as np
+from jax import Array
 
 from tagjax import types
 from tagjax.methods.contract import Query
 from tagjax.methods.ria import decoding
 from tagjax.methods.ria.network import Folded
 from tagjax.methods.ria.options import Options
-from tagjax.numerics import chunks
+from tagjax.numerics import mesh
 from tagjax.numerics.kernel import KernelMap, map_features
 from tagjax.numerics.projection import Scaling, scale
 from tagjax.numerics.ranking import best_tags
@@ -70,7 +70,7 @@ def choose(state: State, options: Options, query: Query, top: int | None, most: 
 
 
 def _run(
-    function: Callable[..., jax.Array],
+    decode: Callable[..., Array],
     state: State,
     options: Options,
     query: Query,
@@ -78,26 +78,36 @@ def _run(
     least: int,
     most: int,
 ) -> np.ndarray:
-    """Calls `decode` or `marginals` on padded chunks."""
+    """Calls `decode` or `marginals`, with each device on a share of the images."""
     count, n = query.known.shape
     hope = np.zeros((count, n), np.float32)
+    if not count:
+        return hope
+    size = int(np.clip(min(_MOST_ROWS, _MOST_CELLS // n) // width, 1, _MOST_IMAGES))
     if (partly := types.counts(query.known) > 0).any():
         blind = query.take(partly)._replace(known=types.no_tags(partly.sum(), n))
         hope[partly] = np.log(np.maximum(score(state, options, blind), _LEAST_HOPE))
-    left = n - types.counts(query.known)
-    by_image = [
+    by_image = (
         inputs(state, query.features),
         query.known.toarray() > 0,
         hope,
-        np.minimum(least, left).astype(np.int32),
+        np.minimum(least, n - types.counts(query.known)).astype(np.int32),
         np.full(count, min(most, n), np.int32),
-    ]
-    size = int(np.clip(min(_MOST_ROWS, _MOST_CELLS // n) // width, 1, _MOST_IMAGES))
-    decoder = jax.device_put(state.decoder)
+    )
+    shared = state.ranks, state.decoder
+    return mesh.map_rows(_apply, by_image, *shared, size=size, decode=decode, width=width)
 
-    def run(part: slice) -> np.ndarray:
-        features, known, hopes, *bounds = (chunks.pad(array[part], size) for array in by_image)
-        condition = decoding.Condition._make([known, hopes, state.ranks, *bounds])
-        return np.asarray(function(decoder, features, condition, width))[: part.stop - part.start]
 
-    return np.concatenate([hope[:0], *chunks.parallel_map(run, chunks.slices(count, size))])
+@mesh.sharded(5)
+def _apply(
+    features: Array,
+    known: Array,
+    hope: Array,
+    least: Array,
+    most: Array,
+    ranks: Array,
+    decoder: Folded,
+    decode: Callable[..., Array],
+    width: int,
+) -> Array:
+    return decode(decoder, features, decoding.Condition(known, hope, ranks, least, most), width)

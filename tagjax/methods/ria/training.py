@@ -6,7 +6,8 @@ Every random draw is a function of the seed and the epoch, so a resumed run repe
 """
 
 import collections
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -31,6 +32,9 @@ _STEPS_A_CALL = 32
 _DIVERGED = 100  # Times the loss of a uniform guess.
 
 _validation_loss = jax.jit(steps.loss)
+
+# An epoch's measures -> those to go by. Hosts that round differently must keep the same epoch.
+Agree = Callable[[dict[str, float]], dict[str, float]]
 
 
 class Progress(NamedTuple):
@@ -73,7 +77,7 @@ class Run:
         state = jax.device_get(steps.init(self.key, self.features.shape[1], n, self.options))
         return Progress(state, None if self.refits else state.result, [], 0)
 
-    def epochs(self, progress: Progress) -> Iterator[Progress]:
+    def epochs(self, progress: Progress, agree: Agree = dict) -> Iterator[Progress]:
         """The progress after each epoch that is left."""
         first_stage = self.options.epochs
         with tqdm(
@@ -83,7 +87,10 @@ class Run:
                 state, kept, curves, done = progress
                 if done < first_stage:
                     state, loss = self.epoch(state, self.fitting, done)
-                    curves = [*curves, {"training loss": loss} | self._validate(state.result)]
+                    curves = [
+                        *curves,
+                        agree({"training loss": loss} | self._validate(state.result)),
+                    ]
                     if not self.refits and self.kept_epoch(curves) == len(curves):
                         kept = state.result
                 else:
@@ -94,8 +101,11 @@ class Run:
                 bar.update()
                 yield progress
 
-    def train(self) -> Progress:
-        return collections.deque(self.epochs(self.start()), maxlen=1).pop()
+    def train(self, progress: Progress | None = None, agree: Agree = dict) -> Progress:
+        """The progress after the last epoch."""
+        progress = progress or self.start()
+        every = itertools.chain([progress], self.epochs(progress, agree))
+        return collections.deque(every, maxlen=1).pop()
 
     def annotator(self, weights: Weights) -> inference.State:
         """The method's state, with a decoder of these weights."""
