@@ -48,9 +48,9 @@ def tiny(photo_folder, tmp_path, monkeypatch):
 def touched(monkeypatch):
     """Gives the pictures that were decoded, and those that were read whole, since it last did."""
     decoded, read = [], []
-    decode, read_bytes = images.decode, collect.read_bytes
+    decode, read_under = images.decode, collect._read_under
     monkeypatch.setattr(images, "decode", lambda *args: decoded.append(args[1]) or decode(*args))
-    monkeypatch.setattr(collect, "read_bytes", lambda *a: read.append(a[1]) or read_bytes(*a))
+    monkeypatch.setattr(collect, "_read_under", lambda *a: read.append(a[1]) or read_under(*a))
     monkeypatch.setattr(picture_cache, "SETTLED_AFTER", 0)
 
     def since():

@@ -65,10 +65,10 @@ def collect(
 
 def loader(folder: Path) -> Callable[[str], bytes]:
     """Reads files by their path relative to `folder`."""
-    return functools.partial(read_bytes, folder.absolute())
+    return functools.partial(_read_under, folder.absolute())
 
 
-def read_bytes(folder: Path, name: str) -> bytes:
+def _read_under(folder: Path, name: str) -> bytes:
     return read_file(folder / name)
 
 

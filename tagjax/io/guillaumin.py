@@ -34,7 +34,7 @@ _SPLITS = ("train", "test")
 def read_vectors(path: Path) -> np.ndarray:
     """A file of rows, each its length and then its values, as float32 [rows, length]."""
     length_type, value_type = map(np.dtype, _TYPES[path.suffix])
-    data = collect.read_bytes(path.parent, path.name)
+    data = collect.read_file(path)
     length = int.from_bytes(data[: length_type.itemsize], "little")
     if length and not len(data) % (length_type.itemsize + length * value_type.itemsize):
         rows = np.frombuffer(data, [("length", length_type), ("values", value_type, (length,))])

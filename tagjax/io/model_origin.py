@@ -24,7 +24,7 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{folder} is a file, not a folder.")
     for name, kind in ((_FILE, _KIND), ("model.json", "model")):
         if (folder / name).exists():
-            files.parse_record(collect.read_bytes(folder, name), folder / name, kind, 1)
+            files.parse_record(collect.read_file(folder / name), folder / name, kind, 1)
 
 
 def write(folder: Path, origin: Origin) -> None:
@@ -39,7 +39,7 @@ def read(folder: Path, images: int) -> Origin | None:
     path = folder / _FILE
     if not path.exists():
         return None
-    record = files.parse_record(collect.read_bytes(folder, _FILE), path, _KIND, FORMAT_VERSION)
+    record = files.parse_record(collect.read_file(path), path, _KIND, FORMAT_VERSION)
     try:
         if record["model"] != _identify(folder):
             return None
@@ -53,4 +53,4 @@ def read(folder: Path, images: int) -> Origin | None:
 
 
 def _identify(folder: Path) -> str:
-    return json.loads(collect.read_bytes(folder, "model.json"))["sha256"]
+    return json.loads(collect.read_file(folder / "model.json"))["sha256"]

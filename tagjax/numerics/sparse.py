@@ -51,6 +51,14 @@ def to_matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr
     return sparse.csr_array((np.array(values, np.float32).ravel(), *places), (count, width))
 
 
+def mix_rows(
+    matrix: np.ndarray | sparse.csr_array, rows: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Dense [q, n]: for each query, its `rows` [q, k] of `matrix`, summed with `weights` [q, k]."""
+    sums = to_matrix(rows, weights, matrix.shape[0]) @ matrix
+    return sums if isinstance(sums, np.ndarray) else sums.toarray()
+
+
 def bucket(size: int) -> int:
     """Rounds up to one of four sizes an octave: few shapes to compile, and little padding."""
     unit = 1 << max(int(size).bit_length() - 3, 0)

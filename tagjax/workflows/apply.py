@@ -26,7 +26,7 @@ from tagjax.io import (
 from tagjax.io.json_tables import Tagged
 from tagjax.reports.wording import counted
 from tagjax.types import Collection
-from tagjax.workflows import decisions
+from tagjax.workflows import decisions, tag_lists
 
 _TABLES = {"csv": tables.encode, "jsonl": json_tables.encode}
 _BATCH = 100  # Files for each wait on the journal's disk.
@@ -145,7 +145,7 @@ def _plan(
             problems.append(f"There is no picture {_root(source) / image} to put a sidecar beside.")
             continue
         # Managers list the end of a path as a flat keyword too; so do we, where this one does.
-        ends = [collect.tag_key(tag.rpartition("|")[2]) for tag in tags]
+        ends = [collect.tag_key(tag_lists.leaf(tag)) for tag in tags]
         flat = [spellings[end] for end in ends if end in spellings and (image, end) not in rejected]
         inherited = photo.keywords([])
         for path in naming.targets(photo):

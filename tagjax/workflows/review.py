@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tagjax import types
+from tagjax import methods, types
 from tagjax.evaluation.doubts import Doubt
 from tagjax.io import review_files
 from tagjax.methods.model import Model
 from tagjax.methods.reasons import Reason
 from tagjax.reports import review
 from tagjax.reports.wording import counted
-from tagjax.workflows.fit import METHOD
 from tagjax.workflows.library import Library
 
 _ALIKE = 6  # Pictures beside a doubtful tag.
@@ -68,7 +67,7 @@ def write(
         source=str(source),
         folder=str(folder.resolve()),
         command=apply_command(folder.resolve()),
-        calibrated=advice.model.method == METHOD,
+        calibrated=methods.find(advice.model.method).calibrated,
         pictures=pictures,
         suggested=[placed(item) for item in suggested],
         doubtful=[placed(item) for item in doubtful],

@@ -14,7 +14,7 @@ from tagjax.methods.contract import Method, Query, Training
 from tagjax.numerics import distances
 from tagjax.numerics.projection import Projection, fit_projection, project, unit_rows
 from tagjax.numerics.ranking import break_ties
-from tagjax.numerics.sparse import to_matrix
+from tagjax.numerics.sparse import mix_rows
 
 _SIGNED_WIDTH = 200
 _UNTAGGED_NEIGHBORS = 10
@@ -47,9 +47,11 @@ def remember(training: Training, options: Any = None) -> Memory:
     return Memory(distances.fit_space(training.features), training.tags)
 
 
-def votes(tags: types.Tags, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[q, n]: the tags of the training `rows` [q, k], summed with `weights` [q, k]."""
-    return (to_matrix(rows, weights, tags.shape[0]) @ tags).toarray()
+def local_mean(values: np.ndarray, space: distances.Space, query: Query, k: int) -> np.ndarray:
+    """The mean of the training images' `values` over each query's k nearest, by their affinity."""
+    near = distances.neighbors(space, query.features, query.own, k)
+    weights = distances.affinity(near.distances)
+    return mix_rows(values, near.rows, weights / weights.sum(axis=1, keepdims=True).clip(1e-9))
 
 
 def fit_shift(features: types.Blocks) -> Projection | None:
@@ -105,11 +107,8 @@ def transductive(
         assert state.completed is not None
         scores = state.completed[query.own]
         if (outside := query.own < 0).any():
-            untagged, (space, tags) = query.take(outside), state.memory
-            near = distances.neighbors(space, untagged.features, untagged.own, _UNTAGGED_NEIGHBORS)
-            weights = distances.affinity(near.distances)
-            weights /= weights.sum(axis=1, keepdims=True)
-            scores[outside] = to_matrix(near.rows, weights, tags.shape[0]) @ state.completed
+            untagged, space = query.take(outside), state.memory.space
+            scores[outside] = local_mean(state.completed, space, untagged, _UNTAGGED_NEIGHBORS)
         return break_ties(scores, state.memory.tags)
 
     return Method(options, Joint, fit, score, adapt=adapt)

@@ -13,10 +13,11 @@ from jax import Array
 
 from tagjax import types
 from tagjax.methods import contract
-from tagjax.methods.baselines.common import Memory, remember, votes
+from tagjax.methods.baselines.common import Memory, remember
 from tagjax.methods.contract import Method, Query
 from tagjax.numerics import distances, mesh
 from tagjax.numerics.ranking import break_ties
+from tagjax.numerics.sparse import mix_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,8 +28,8 @@ class Options(contract.Options):
 def score(state: Memory, options: Options, query: Query) -> np.ndarray:
     near = distances.neighbors(state.space, query.features, query.own, options.k)
     present = np.isfinite(near.distances)
-    first = votes(state.tags, near.rows[:, :1], present[:, :1])
-    local = votes(state.tags, near.rows[:, 1:], present[:, 1:])
+    first = mix_rows(state.tags, near.rows[:, :1], present[:, :1])
+    local = mix_rows(state.tags, near.rows[:, 1:], present[:, 1:])
     together = np.maximum(first, query.known.toarray()) @ (state.tags.T @ state.tags)
     shares = types.frequencies(state.tags)[None] / state.tags.shape[0]
     return break_ties(mesh.map_rows(_transfer, (first, local, together), shares), state.tags)

@@ -19,7 +19,7 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.methods import contract
-from tagjax.methods.baselines.common import Bounded
+from tagjax.methods.baselines.common import Bounded, local_mean
 from tagjax.methods.contract import Method, Query, Training
 from tagjax.numerics import distances
 from tagjax.numerics.projection import unit_rows
@@ -62,10 +62,7 @@ def fit(training: Training, options: Options) -> State:
 
 
 def score(state: State, options: Options, query: Query) -> np.ndarray:
-    near = distances.neighbors(state.space, query.features, query.own, options.k)
-    weights = distances.affinity(near.distances)
-    weights /= weights.sum(axis=1, keepdims=True).clip(1e-9)
-    seen = to_matrix(near.rows, weights, len(state.images)) @ state.images
+    seen = local_mean(state.images, state.space, query, options.k)
     told = query.known @ state.tags / types.counts(query.known).clip(1)[:, None]
     place = options.neighbor_share * seen + (1 - options.neighbor_share) * told
     return (place @ state.tags.T * state.counts**options.prior).astype(np.float32)

@@ -16,10 +16,10 @@ from jax import Array
 from scipy import optimize
 
 from tagjax.methods import contract
-from tagjax.methods.baselines.common import Bounded, Memory, remember, votes
+from tagjax.methods.baselines.common import Bounded, Memory, remember
 from tagjax.methods.contract import Method, Query, Training
 from tagjax.numerics import chunks, distances
-from tagjax.numerics.sparse import bucket, gather, scatter_sum
+from tagjax.numerics.sparse import bucket, gather, mix_rows, scatter_sum
 
 _EPSILON = 1e-3
 _ROUNDS = 5
@@ -90,7 +90,7 @@ def score(state: State, options: Options, query: Query) -> np.ndarray:
     space, tags = state.memory
     near = distances.neighbors(space, query.features, query.own, options.k)
     weights = _weights(state.w, _cues(near, options), np.isfinite(near.distances))
-    x = _EPSILON / 2 + (1 - _EPSILON) * votes(tags, near.rows, np.asarray(weights))
+    x = _EPSILON / 2 + (1 - _EPSILON) * mix_rows(tags, near.rows, np.asarray(weights))
     return x if state.sigmoids is None else state.sigmoids[0] * x + state.sigmoids[1]
 
 

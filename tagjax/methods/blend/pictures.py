@@ -15,12 +15,12 @@ from tagjax.methods.contract import Query, Training
 from tagjax.numerics import chunks, ridge
 from tagjax.numerics.neighbors import nearest
 from tagjax.numerics.projection import Scaling, fit_scaling, scaled_units, unit_rows
-from tagjax.numerics.sparse import to_matrix
+from tagjax.numerics.sparse import mix_rows
 
 _PENALTIES = (0.4, 2.5)  # For complete tags and for few; the ranker finds the mix.
 _NEIGHBORS = 100
 _NEAR, _WIDE = 0.05, 0.12  # The fall in cosine that divides a vote by e.
-_AGREEMENT = 3.0  # A neighbour that has all the known tags gains so much in log weight.
+_AGREEMENT = 3.0  # The log weight that a shared tag adds, over the root of the number known.
 
 
 class Names(NamedTuple):
@@ -95,7 +95,7 @@ def weigh(seen: Look, tags: types.Tags, known: types.Tags) -> Evidence:
     def votes(logits: np.ndarray) -> np.ndarray:
         weights = np.exp(logits - logits.max(axis=1, keepdims=True).clip(-1e9))
         weights /= weights.sum(axis=1, keepdims=True).clip(1)
-        return (to_matrix(seen.neighbors, weights, tags.shape[0]) @ tags).toarray()
+        return mix_rows(tags, seen.neighbors, weights)
 
     place, tag = tags[seen.neighbors.ravel()].nonzero()
     image = place // k

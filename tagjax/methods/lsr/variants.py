@@ -20,7 +20,7 @@ from tagjax.numerics import distances
 from tagjax.numerics.neighbors import nearest
 from tagjax.numerics.projection import Projection, fit_projection, project
 from tagjax.numerics.ranking import break_ties
-from tagjax.numerics.sparse import to_matrix
+from tagjax.numerics.sparse import mix_rows
 
 _SCALE_SAMPLE = 128
 
@@ -113,7 +113,7 @@ def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
         )
         _report(solved.converged, "images")
         weights = objectives.merge_weights(solved.alpha, solved.beta, settings.rho)
-        rebuilt[rows] = (to_matrix(neighbors, weights, size) @ state.tags).toarray()
+        rebuilt[rows] = mix_rows(state.tags, neighbors, weights)
     return rebuilt
 
 
