@@ -87,7 +87,7 @@ def test_a_wide_beam_finds_the_likeliest_sequence(known):
 @pytest.mark.parametrize("tiles", [(5, 2), (64, 16)])
 def test_greedy_decoding_matches_pytorchs(most, tiles, monkeypatch):
     monkeypatch.setattr(decoding, "_tiles", lambda: tiles)
-    monkeypatch.setattr(decoding, "decode", decoding.decode.__wrapped__)
+    monkeypatch.setattr(decoding, "decode", functools.partial(decoding.decode))  # Traced anew.
     theirs = [set(np.flatnonzero(row)) for row in PEER.greedy(torch.tensor(FEATURES), most).numpy()]
     assert sets(inference.choose(STATE, Options(), query(), None, most)) == theirs
     assert len(set(map(len, theirs))) > 1 or most == 1

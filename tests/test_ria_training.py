@@ -120,8 +120,7 @@ def test_the_best_epoch_on_validation_images_is_kept_and_then_trained_again():
 
     def epochs(run):
         measures = iter(scripted)
-        run._validate = lambda _: next(measures)
-        return list(run.epochs(run.start()))
+        return list(run.epochs(run.start(), agree=lambda _: next(measures)))
 
     history = epochs(run)
     np.testing.assert_equal(history[-1].result, history[2].state.result)
