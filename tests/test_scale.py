@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 import tagjax
 from tagjax.io import arrays
+from tagjax.methods import reasons
 from tagjax.numerics import inverted_file, neighbors
 from tests.helpers import as_lists, clustered
 
@@ -42,6 +43,20 @@ def test_an_index_finds_nearly_all_neighbours_and_goes_with_its_pool(indexed):
 def test_where_an_index_would_not_pay_the_search_is_exact(indexed):
     pool = RNG.standard_normal((3000, 64), np.float32)
     assert recall(pool) > 0.999 and inverted_file._INDEXES[id(pool), 200] is None
+
+
+def test_the_reasons_for_a_common_tag_come_from_a_sample_and_the_neighbours(monkeypatch):
+    model = tagjax.fit("jec", *clustered())
+    wanted = [[3 * (image % 6), 18] for image in range(120)]
+
+    def images():
+        return [[why.images.tolist() for why in each] for each in tagjax.explain(model, wanted)]
+
+    among_all = images()
+    monkeypatch.setattr(reasons, "_MOST_CARRIERS", 4)
+    assert images() == among_all
+    monkeypatch.setattr(reasons.pictures, "NEIGHBORS", 1)
+    assert images() != among_all and all(len(rows) == 3 for each in images() for rows in each)
 
 
 def test_mapped_features_are_not_copied_and_give_the_same_tags(tmp_path):

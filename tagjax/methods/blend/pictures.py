@@ -18,7 +18,7 @@ from tagjax.numerics.projection import Scaling, fit_scaling, scaled_units, unit_
 from tagjax.numerics.sparse import mix_rows
 
 _PENALTIES = (0.4, 2.5)  # For complete tags and for few; the ranker finds the mix.
-_NEIGHBORS = 100
+NEIGHBORS = 100
 _NEAR, _WIDE = 0.05, 0.12  # The fall in cosine that divides a vote by e.
 _AGREEMENT = 3.0  # The log weight that a shared tag adds, over the root of the number known.
 
@@ -74,13 +74,11 @@ def look(state: Pictures, options: Options, query: Query, own_tags: np.ndarray) 
         evidence |= {"ridge": smooth[:, :n], "fine ridge": fine[:, :n]}
         if state.names:  # What the name says of such pictures, which their tags have answered.
             evidence["usual name"] = smooth[:, n:]
-    k = min(_NEIGHBORS, len(state.units)) if options.votes else 0
+    k = min(NEIGHBORS, len(state.units)) if options.votes else 0
     neighbors = np.zeros((len(units), 0), int)
     if k:
         neighbors = nearest(units, state.units, k, exclude=query.own)
-    cosines = np.zeros(neighbors.shape, np.float32)
-    for part in chunks.slices(len(units), 16):
-        cosines[part] = (state.units[neighbors[part]] @ units[part, :, None])[..., 0]
+    cosines = cosines_of(units, state.units, neighbors)
     if k == len(state.units):
         cosines[query.own >= 0, -1] = -np.inf
     return Look(evidence, neighbors, cosines)
@@ -111,6 +109,13 @@ def weigh(seen: Look, tags: types.Tags, known: types.Tags) -> Evidence:
         "closest carrier": closest,
         "closest": seen.cosines[:, :1].clip(0),
     }
+
+
+def cosines_of(units: np.ndarray, pool: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    cosines = np.zeros(neighbors.shape, np.float32)
+    for part in chunks.slices(len(units), 16):
+        cosines[part] = (pool[neighbors[part]] @ units[part, :, None])[..., 0]
+    return cosines
 
 
 def log_weights(cosines: np.ndarray, shared: np.ndarray, known: types.Tags) -> np.ndarray:
