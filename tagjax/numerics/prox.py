@@ -9,6 +9,7 @@ from jax import Array
 from tagjax.numerics.sparse import gather, scatter_sum
 
 _MAX_DUAL_STEPS = 20
+_STRETCH = 1.3  # Momentum is stable up to 4/3 of the step that the curvature dictates.
 
 
 def soft_threshold(point: Array, threshold: Array) -> Array:
@@ -32,11 +33,21 @@ class Groups(NamedTuple):
         return gather(x, self.member) * self.present
 
 
+class _Ascent(NamedTuple):
+    x: Array
+    dual: Array
+    x_before: Array
+    dual_before: Array
+    penalty: Array
+    gap: Array
+    steps: Array
+
+
 def dual_steps(groups: Groups, size: int) -> Array:
-    """A safe step for each membership's dual: one over the most groups that a fellow member has."""
+    """A safe step for each membership's dual, from the most groups that a fellow member has."""
     degree = groups.spread(scatter_sum(groups.present, groups.member, size))
     most = jnp.ones(groups.total, degree.dtype).at[groups.group].max(degree)
-    return 1 / gather(most, groups.group)
+    return _STRETCH / gather(most, groups.group)
 
 
 def shrink_groups(
@@ -52,8 +63,8 @@ def shrink_groups(
 
     There is no closed form, and shrinking each group in turn solves another problem. The dual has
     one vector u_g per group with |u_g| <= strength, and x = point - step sum_g u_g. Projected
-    gradient steps of size `rates` (from `dual_steps`) improve `dual` [entries], two at a time,
-    until the duality gap is at most `allowance`.
+    gradient steps of size `rates` (from `dual_steps`), with momentum, improve `dual` [entries] two
+    at a time, until the duality gap is at most `allowance`.
 
     Returns x, the penalty at x, the duality gap and the dual.
     """
@@ -66,20 +77,21 @@ def shrink_groups(
         norms = jnp.sqrt(groups.sum_by_group(dual**2))
         return dual * gather(jnp.where(norms > strength, strength / norms, 1), groups.group)
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        x, _, _, dual, steps = state
-        for _ in range(2):
-            dual = ascend(dual, groups.spread(x))
+    def improve(state: _Ascent) -> _Ascent:
+        x, dual, x_before, dual_before, *_, steps = state
+        for count in (steps, steps + 1):
+            push = count / (count + 2)
+            ahead = dual + push * (dual - dual_before), groups.spread(x + push * (x - x_before))
+            x_before, dual_before, dual = x, dual, ascend(*ahead)
             x = primal(dual)
         copies = groups.spread(x)
         penalty = strength * jnp.sqrt(groups.sum_by_group(copies**2)).sum()
-        return x, penalty, penalty - (dual * copies).sum(), dual, steps + 2
+        gap = penalty - (dual * copies).sum()
+        return _Ascent(x, dual, x_before, dual_before, penalty, gap, steps + 2)
 
-    def unfinished(state: tuple[Array, ...]) -> Array:
-        _, _, gap, _, steps = state
-        return (steps == 0) | ((gap > allowance) & (steps < _MAX_DUAL_STEPS))
+    def unfinished(state: _Ascent) -> Array:
+        return (state.steps == 0) | ((state.gap > allowance) & (state.steps < _MAX_DUAL_STEPS))
 
-    zero = jnp.zeros_like(step)
-    start: tuple[Array, ...] = (primal(dual), zero, zero, dual, jnp.int32(0))
-    x, penalty, gap, dual, _ = jax.lax.while_loop(unfinished, improve, start)
-    return x, penalty, gap, dual
+    x, zero = primal(dual), jnp.zeros_like(step)
+    end = jax.lax.while_loop(unfinished, improve, _Ascent(x, dual, x, dual, zero, zero, zero))
+    return end.x, end.penalty, end.gap, end.dual
