@@ -6,11 +6,14 @@
 """
 
 import functools
+import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 from absl import app, flags
 from scipy import sparse
 
@@ -78,6 +81,11 @@ def million(_: Path) -> dict[str, Any]:
 
 
 def searches(folder: Path, k: int = 200) -> dict[str, Any]:
+    # FAISS's wheel has an old OpenBLAS, which is four times slower on a processor that it does not
+    # recognise. NumPy's can tell it which kernels to use.
+    for library in threadpoolctl.threadpool_info():
+        if library["internal_api"] == "openblas":
+            os.environ.setdefault("OPENBLAS_CORETYPE", library["architecture"])
     import faiss
 
     results = {}
@@ -103,7 +111,12 @@ def searches(folder: Path, k: int = 200) -> dict[str, Any]:
     return results
 
 
-_PARTS = {"neighbors": searches, "flickr": flickr, "growth": growth, "million": million}
+_PARTS: dict[str, Callable[[Path], dict[str, Any]]] = {
+    "neighbors": functools.partial(common.apart, searches),
+    "flickr": flickr,
+    "growth": growth,
+    "million": million,
+}
 _ONLY = flags.DEFINE_list("only", list(_PARTS), "The parts to run.")
 
 
