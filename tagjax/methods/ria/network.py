@@ -119,20 +119,9 @@ def build(weights: Weights) -> Decoder:
     return with_weights(shapes, weights)
 
 
-@jax.custom_vjp
-def _recurrent(h: Array, kernel: Array) -> Array:
-    """h @ kernel, with the kernel on the left in the backward pass. `_recur` gives its gradient."""
-    return h @ kernel
-
-
-_recurrent.defvjp(
-    lambda h, kernel: (h @ kernel, kernel), lambda kernel, by_gates: (times(kernel, by_gates), None)
-)
-
-
 def _scan(widths: tuple[int, ...], kernel: Array, gates: Array, h: Array) -> Array:
     def step(state: tuple[Array, Array], token_gates: Array) -> tuple[tuple[Array, Array], Array]:
-        h, c = cell(_recurrent(state[0], kernel) + token_gates, state[1])
+        h, c = cell(state[0] @ kernel + token_gates, state[1])
         return (h, c), h
 
     c, outputs, start = jnp.zeros_like(h), [], 0
