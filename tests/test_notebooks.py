@@ -1,5 +1,7 @@
 """The notebooks' cells run in order on the sample, and store no output."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -25,6 +27,15 @@ def run(name, folder, monkeypatch):
             assert not cell.outputs and cell.execution_count is None
             exec(cell.source, scope)
     return scope
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_clone_beside_the_notebook_is_not_taken_for_an_install(path, tmp_path):
+    (tmp_path / "tagjax").mkdir()
+    cell = nbformat.read(path, as_version=4).cells[0].source
+    code = f"import subprocess; subprocess.run = lambda line, check: print(*line)\n{cell}"
+    bare = [sys.executable, "-E", "-S", "-c", code]  # Without the installed packages.
+    assert subprocess.check_output(bare, cwd=tmp_path, text=True).endswith("install --quiet ..\n")
 
 
 def test_lsr_and_ria(tmp_path, monkeypatch):
