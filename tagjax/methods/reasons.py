@@ -66,6 +66,9 @@ class _Witnesses:
 
     def best(self, images: np.ndarray, carriers: np.ndarray, most: int) -> Iterator[np.ndarray]:
         """For each of the query's `images`, the strongest of one tag's `carriers`."""
+        if not len(carriers):  # A tag that is known by its name alone.
+            yield from [carriers] * len(images)
+            return
         sample = carriers[:: len(carriers) // (_MOST_CARRIERS + 1) + 1]
         rest, has_features = np.setdiff1d(carriers, sample), self._pool.size > 0
         their_units, their_tags = self._pool[sample], self._tags[sample]
