@@ -1,4 +1,4 @@
-"""Several simulated devices, and two real processes on loopback, against one device."""
+"""Several simulated devices, and two real processes of two each on loopback, against one device."""
 
 import json
 import os
@@ -91,7 +91,12 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
                 "tagjax.main",
                 *(f"--{k}={v}" for k, v in flags.items()),
             ]
-            env = os.environ | CPU | {"SPY": "1"} | (second_env if host else {})
+            env = (
+                os.environ
+                | CPU
+                | {"SPY": "1", "JAX_NUM_CPU_DEVICES": "2"}
+                | (second_env if host else {})
+            )
             hosts.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=-1, text=True))
         try:
             printed = [host.communicate(timeout=400)[0].splitlines() for host in hosts]

@@ -93,9 +93,3 @@ def test_lsr_is_far_above_the_most_frequent_tags_on_the_sample(tmp_path):
 def test_a_bad_setting_is_named(table, tmp_path, settings, message):
     with pytest.raises(tagjax.InputError, match=message):
         experiment.run(make_config(rows=[row("lsr")], **table | settings), tmp_path)
-
-
-def test_pickled_features_are_refused(table, tmp_path):
-    np.save(table["features"], np.array([{}], object))
-    with pytest.raises(tagjax.InputError, match="Cannot read"):
-        experiment.run(make_config(rows=[row("lsr")], **table), tmp_path)

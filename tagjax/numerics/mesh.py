@@ -68,10 +68,12 @@ def sharded(split: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         def call(*arguments: Any, **static: Any) -> Any:
             rows, shared = arguments[:split], arguments[split:]
             count = len(jax.tree.leaves(rows)[0])
-            if not (spare := -count % local().size):
-                return compiled(**static)(rows, shared)
-            padded = jax.tree.map(lambda array: chunks.pad(np.asarray(array), count + spare), rows)
-            return jax.tree.map(lambda x: np.asarray(x)[:count], compiled(**static)(padded, shared))
+            if spare := -count % local().size:
+                rows = jax.tree.map(lambda x: chunks.pad(np.asarray(x), count + spare), rows)
+            if jax.process_count() > 1:  # `jit` then refuses to divide NumPy's arrays itself.
+                rows = jax.device_put(rows, NamedSharding(local(), SPLIT))
+            result = compiled(**static)(rows, shared)
+            return jax.tree.map(lambda x: np.asarray(x)[:count], result) if spare else result
 
         return call
 
