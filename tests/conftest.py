@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import jax
@@ -15,6 +16,17 @@ settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 DATA = os.environ.get("TAGJAX_DATA_DIR")
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share the programs that they compile, for this run alone."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="tagjax-compiled-")
+        config.add_cleanup(folder.cleanup)
+        cache = {"compilation_cache_dir": folder.name, "persistent_cache_min_compile_time_secs": 0}
+        for name, value in cache.items():
+            os.environ[f"JAX_{name.upper()}"] = str(value)
+            jax.config.update(f"jax_{name}", value)
 
 
 @pytest.fixture(autouse=True)

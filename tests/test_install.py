@@ -33,7 +33,8 @@ def installed(tmp_path_factory):
     return folder
 
 
-def test_the_wheel_runs_the_sample_with_no_config(installed):
+def test_the_wheel_runs_the_sample_with_no_config(installed, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     done = python("-m", "tagjax.main", "--config.num_seeds=1", folder=installed)
     assert "| pi_lsr" in done.stdout and "Warning" not in done.stderr
     assert (installed / "runs" / "lsr_sample" / "report.html").exists()
