@@ -54,7 +54,8 @@ def clarabel(problem: Problem, gram: bool = True, backend: str = "qdldl") -> tup
     program = cp.Problem(cp.Minimize(cost))
     program.solve(cp.CLARABEL, direct_solve_method=backend)
     assert alpha.value is not None and beta.value is not None
-    return problem.objective(alpha.value, beta.value), float(program.solver_stats.solve_time or 0)
+    optimum = problem.objective(np.asarray(alpha.value), np.asarray(beta.value))
+    return optimum, float(program.solver_stats.solve_time or 0)
 
 
 def subgradient(problem: Problem, rate: float) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
