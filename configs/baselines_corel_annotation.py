@@ -2,7 +2,7 @@
 
 python -m tagjax.main --config=configs/baselines_corel_annotation.py
 
-experiments/jobs.py has the overrides for the classic descriptors.
+experiments/papers/jobs.py has the overrides for the classic descriptors.
 """
 
 from ml_collections import ConfigDict

@@ -18,7 +18,7 @@ def get_config() -> ConfigDict:
         "max_entropy": {"ridge": grid(1, 10, 100), "alpha": grid(0.1, 0.01)},
     }
     rows = [tuned("linear", loss, loss=loss, **grids) for loss, grids in losses.items()]
-    lsr: dict[str, Any] = {  # It starts from what experiments/ablate_lsr.py found.
+    lsr: dict[str, Any] = {  # It starts from what experiments/tuning/ablate_lsr.py found.
         "ridge": grid(160, 40, 640),
         "rho": grid(1, 0.9),
         "lam": grid(0, 0.5, 2),

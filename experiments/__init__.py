@@ -1,1 +1,1 @@
-"""Scripts behind the figures in docs/. Run each from the checkout: python -m experiments.NAME."""
+"""Scripts behind the figures in docs/. From the checkout: python -m experiments.FOLDER.NAME."""

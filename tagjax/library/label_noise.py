@@ -8,7 +8,7 @@ from tagjax import types
 from tagjax.library import near_duplicates
 from tagjax.numerics.sparse import to_matrix
 
-NEIGHBORS, RARITY = 100, 0.1  # From experiments/tune_checks.py.
+NEIGHBORS, RARITY = 100, 0.1  # From experiments/tuning/checks.py.
 
 
 class NoisyLabel(NamedTuple):

@@ -8,7 +8,7 @@ from tagjax.numerics.neighbors import nearest
 from tagjax.numerics.projection import fit_projection, project
 from tagjax.types import Blocks
 
-# The largest cosine distance between near-duplicates; from experiments/tune_checks.py.
+# The largest cosine distance between near-duplicates; from experiments/tuning/checks.py.
 DISTANCE = 0.15
 _DIM, _LINKS, _HALVINGS = 128, 16, 8
 

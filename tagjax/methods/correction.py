@@ -20,7 +20,7 @@ _MAX_STEPS, _MAX_MOVE, _TOLERANCE = 100, 2.0, 1e-3  # Of Newton's method, in log
 
 
 class Prior(NamedTuple):
-    """Standard deviations of the correction, which `experiments.tune_answers` varies."""
+    """Standard deviations of the correction, which `experiments.tuning.answers` varies."""
 
     features: float = 2.5  # Up to twice this for a tag with few uses, of which little is known.
     bias: float = 1.5

@@ -6,7 +6,6 @@ import pytest
 from flax import nnx
 
 import tagjax
-from experiments.transfers import as_on_accelerator
 from tagjax import backbones
 from tagjax.api import runtime
 from tagjax.backbones import dinov2, siglip
@@ -14,6 +13,7 @@ from tagjax.backbones.backbone import Encoder
 from tagjax.backbones.precision import rounded
 from tagjax.backbones.weights import Weights
 from tagjax.numerics import batching
+from tests.accelerator import as_on_accelerator
 from tests.methods.ria.test_accelerator import products
 
 

@@ -7,11 +7,11 @@ import torch
 import transformers
 
 import tagjax
-from experiments import backbone_peers
 from tagjax import backbones
 from tagjax.backbones.convolution import convolve
 from tagjax.io.photos import images
 from tests.backbones.test_reference import cosines, published
+from tests.peers import backbone_peers
 
 
 # SigLIP 2 has SigLIP's network and 1.5 GB of weights, so test_siglip2.py has a miniature instead.

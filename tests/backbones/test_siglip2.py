@@ -1,7 +1,7 @@
 """SigLIP 2 from words and image files to features, against transformers.
 
 The tokenizer and the preprocessing are the published ones. The weights are a random miniature;
-`python -m experiments.check_siglip2` makes the same comparison with the real ones.
+`python -m experiments.tools.check_siglip2` makes the same comparison with the real ones.
 """
 
 import pytest
@@ -10,8 +10,8 @@ import torch
 import transformers
 
 import tagjax
-from experiments import check_siglip2
 from tagjax import backbones
+from tests.peers import siglip2_peer
 
 SIZE = {"hidden_size": 8, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 
@@ -32,7 +32,7 @@ def test_a_miniature_matches_pytorch(tmp_path, monkeypatch):
         monkeypatch.setattr(f"tagjax.backbones.siglip.{name}", value)
     monkeypatch.setitem(backbones.BACKBONES, "siglip2_base", spec._replace(width=8))
 
-    for side in check_siglip2.compare(model, tmp_path).values():
+    for side in siglip2_peer.compare(model, tmp_path).values():
         assert max(side["relative_error"]) < 1e-4
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 from absl import flags
 
-from experiments import common, jobs, reproduce, results_page, sweeps
+from experiments import common
+from experiments.papers import jobs, reproduce, results_page, sweeps
 from tagjax import types
 from tagjax.io import collect
 from tagjax.methods import METHODS

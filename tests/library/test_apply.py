@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tagjax
-from experiments.camera_files import dng
 from tagjax.io import collect
 from tagjax.io.photos import tag_files, xmp, xmp_edits
 from tagjax.io.photos.keyword_lists import Held
 from tagjax.library import journal, suggestions
 from tagjax.library.apply import apply
 from tagjax.library.undo import undo
+from tests.camera_files import dng
 from tests.commands import command
 from tests.libraries import (
     FIXTURES,

@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 import tagjax
-from experiments.camera_files import dng
 from tagjax.io.photos import keyword_lists, xmp
 from tagjax.library import suggestions
 from tagjax.library.apply import apply
 from tagjax.library.undo import undo
 from tests import managers
+from tests.camera_files import dng
 from tests.commands import command
 from tests.libraries import (
     exiftool,

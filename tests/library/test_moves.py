@@ -204,7 +204,7 @@ def test_a_folder_of_version_2_opens(tmp_path):
 
 
 def test_real_kills_with_renames_in_between_lose_nothing():
-    command = [sys.executable, "-m", "experiments.try_kills", "6"]
+    command = [sys.executable, "-m", "tests.library.kills", "6"]
     done = subprocess.run(command, cwd=FIXTURES.parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)

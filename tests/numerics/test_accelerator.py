@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import tagjax.lsr
-from experiments.transfers import as_on_accelerator
 from tagjax import types
 from tagjax.api import runtime
 from tagjax.methods import correction
 from tagjax.methods.blend import cooccurrence, likelihoods, stacker, visual
 from tagjax.methods.blend.base_scorers import BaseScores
 from tagjax.numerics import batching, kernel, neighbors, projection, residency, ridge, sharding
+from tests.accelerator import as_on_accelerator
 from tests.helpers import FIXTURES, assert_lowers, clustered
 
 FEATURES, TAGS = clustered()

@@ -6,12 +6,12 @@ import pytest
 from scipy import sparse
 
 import tagjax
-from experiments import image_peers, tag_peers
 from tagjax import lsr, methods
 from tagjax.methods.lsr import image_solver, tag_solver
 from tagjax.numerics import distances, neighbors, projection, reuse
 from tagjax.numerics.reuse import reusing
 from tests.helpers import clustered
+from tests.peers import image_peers, tag_peers
 
 FEATURES, TAGS = clustered()
 NEIGHBORS = np.tile(np.arange(100), (6, 1))

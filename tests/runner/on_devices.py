@@ -7,13 +7,13 @@ import numpy as np
 from flax import nnx
 
 import tagjax
-from experiments.transfers import as_on_accelerator
 from tagjax import types
 from tagjax.backbones import find
 from tagjax.methods.contract import Training
 from tagjax.methods.ria import finetuning, training
 from tagjax.methods.ria.options import Options
 from tagjax.numerics import batching, neighbors, sharding
+from tests.accelerator import as_on_accelerator
 from tests.helpers import clustered
 
 RIA = {"hidden": 24, "embedding": 8, "epochs": 1, "refit": False}

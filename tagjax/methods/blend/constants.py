@@ -1,4 +1,4 @@
-"""blend's tuned constants. `python -m experiments.tune_blend` records what each is worth.
+"""blend's tuned constants. `python -m experiments.tuning.blend` records what each is worth.
 
 The symbols are those of docs/blend.md. All were chosen on MIRFLICKR's validation truth and on the
 training images of Corel5k and of the sample. Only fitting reads them.

@@ -65,7 +65,7 @@ def _date_part(context: Context, part: slice) -> np.ndarray:
     return np.array([date[part] if date != "NaT" else "" for date in dates], str)
 
 
-# The priors are judgements, and `experiments.measure_context` checks them on generated libraries.
+# The priors are judgements, which `experiments.benchmarks.measure_context` checks.
 FACTORS = {
     "trip": _by_gap(0.1, _TRIP_GAP_DAYS),
     "outing": _by_gap(0.01, 0.25),

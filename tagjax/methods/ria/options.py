@@ -1,4 +1,4 @@
-"""RIA's options. The defaults come from experiments/tune_ria.py."""
+"""RIA's options. The defaults come from experiments/tuning/ria.py."""
 
 import dataclasses
 import functools

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from experiments.camera_files import dng
 from tagjax.io.photos import fingerprints, images
+from tests.camera_files import dng
 from tests.io.photos.test_images import oriented, saved
 from tests.libraries import FIXTURES, exiftool, fill, needs_exiftool, packet, snapshot
 

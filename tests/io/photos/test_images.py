@@ -13,8 +13,8 @@ import pytest
 from PIL import Image, ImageOps, TiffImagePlugin
 
 import tagjax
-from experiments.camera_files import dng
 from tagjax.io.photos import images
+from tests.camera_files import dng
 from tests.libraries import FIXTURES, picture
 
 

@@ -11,12 +11,12 @@ from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import tagjax
-from experiments import image_peers
 from tagjax import lsr, types
 from tagjax.methods.lsr import image_terms, tag_solver
 from tagjax.numerics.sparse import list_rows, to_row_lists, to_runs
 from tests.helpers import assert_lowers
 from tests.methods.lsr.test_solvers import K, images, peer_problems
+from tests.peers import image_peers
 
 ARRAYS = FEATURES, TAGS, POOL, POOL_TAGS, NEIGHBORS = images(density=0.1)
 PENALTIES = np.float32([1.5, 0.3, 2.0, 0.5])

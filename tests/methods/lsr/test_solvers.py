@@ -7,10 +7,11 @@ from scipy import sparse
 from sklearn.linear_model import Lasso
 
 import tagjax
-from experiments import generated, image_peers, tag_peers
 from tagjax import lsr
 from tagjax.api import runtime
 from tagjax.methods.lsr import options, tag_solver
+from tests import generated
+from tests.peers import image_peers, tag_peers
 
 K = 30
 

@@ -7,12 +7,13 @@ from sklearn.linear_model import ElasticNet, Lasso
 from sklearn.preprocessing import normalize
 
 import tagjax
-from experiments import generated, image_peers, tag_peers
 from tagjax import types
 from tagjax.evaluation import completion_metrics, hide_tags, protocols
 from tagjax.methods.contract import Query
 from tagjax.methods.lsr import variants
+from tests import generated
 from tests.helpers import clustered
+from tests.peers import image_peers, tag_peers
 
 FEATURES, TAGS = clustered()
 KNOWN = hide_tags(TAGS)[0]

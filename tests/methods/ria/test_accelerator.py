@@ -9,12 +9,12 @@ import optax
 import pytest
 
 import tagjax
-from experiments.transfers import as_on_accelerator
 from tagjax import ria
 from tagjax.api import runtime
 from tagjax.methods.ria import decoding, folded, sequences, steps
 from tagjax.methods.ria.options import Options
 from tagjax.numerics import batching
+from tests.accelerator import as_on_accelerator
 from tests.methods.ria.test_training import FEATURES, TAGS, TINY
 from tests.test_ria import TARGETS, decoder
 

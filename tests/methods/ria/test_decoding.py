@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from experiments import ria_peer
 from tagjax import types
 from tagjax.methods.contract import Query
 from tagjax.methods.ria import decoding, folded, inference, steps
 from tagjax.methods.ria.options import Options
 from tagjax.numerics.projection import Scaling
+from tests.peers import ria_peer
 
 N = 4
 WEIGHTS = jax.device_get(

@@ -6,7 +6,6 @@ from flax import nnx
 from PIL import Image
 
 import tagjax
-from experiments import backbone_peers
 from tagjax import backbones
 from tagjax.backbones.convolution import Conv
 from tagjax.config import experiment as make_config
@@ -15,6 +14,7 @@ from tagjax.methods.ria import finetuning, steps, training, weights
 from tagjax.methods.ria.options import Options
 from tagjax.runner import experiment
 from tests.methods.ria.test_training import DATA, TINY
+from tests.peers import backbone_peers
 
 
 class OneLayer(nnx.Module):

@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 import torch
 
-from experiments import ria_peer
 from tagjax import types
 from tagjax.methods.ria import sequences, steps
 from tagjax.methods.ria.options import Options
 from tests.methods.ria.test_training import FEATURES
+from tests.peers import ria_peer
 
 
 def test_loss_gradients_and_an_adam_step_match_pytorchs_lstm():

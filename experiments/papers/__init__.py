@@ -1,0 +1,1 @@
+"""The two papers' experiments, and docs/results.md, which reports them."""

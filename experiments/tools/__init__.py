@@ -1,0 +1,1 @@
+"""Scripts that build the package's data files, or try it on real ones."""
