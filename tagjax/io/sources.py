@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tagjax.errors import InputError
 from tagjax.io import layouts
-from tagjax.io.datasets import corel5k, esp_iapr, mirflickr, sample, tfds
+from tagjax.io.datasets import corel5k, esp_iapr, mirflickr, sample, tfds, ucmerced
 from tagjax.io.photos import context, folders
 from tagjax.io.tables import csv_tables
 from tagjax.types import Collection
@@ -19,9 +19,13 @@ BENCHMARKS: dict[str, Callable[[], Collection]] = {
     "espgame": esp_iapr.ESP_GAME.read,
     "iaprtc12": esp_iapr.IAPR_TC12.read,
     "mirflickr": mirflickr.read,
+    "ucmerced": ucmerced.read,
 }
 # The benchmarks that come with a table of complete tags, and where it is.
-TRUTHS: dict[str, Callable[[], Path]] = {"mirflickr": mirflickr.truth_table}
+TRUTHS: dict[str, Callable[[], Path]] = {
+    "mirflickr": mirflickr.truth_table,
+    "ucmerced": ucmerced.truth_table,
+}
 
 
 def read(source: str | os.PathLike[str], layout: layouts.Layout = layouts.DEFAULT) -> Collection:

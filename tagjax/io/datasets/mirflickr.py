@@ -7,13 +7,9 @@ and stay out of the Collection so that no method can reach them.
 import collections
 import hashlib
 import json
-import tempfile
-import zipfile
-import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tagjax.errors import InputError
 from tagjax.io import files
 from tagjax.io.datasets import published
 from tagjax.io.tables import csv_tables
@@ -28,7 +24,7 @@ CONCEPTS = (
     "animals baby bird car clouds dog female flower food indoor lake male night people plant_life "
     "portrait river sea sky structures sunset transport tree water"
 )
-_ZIPS = "mirflickr25k.zip", "mirflickr25k_annotations_v080.zip"
+_ZIPS = "mirflickr25k_annotations_v080.zip", "mirflickr25k.zip"
 _TAGS, _TRUTH = "user_tags.jsonl", "truth.jsonl"
 
 
@@ -47,69 +43,43 @@ def _locate() -> Path:
     folder = published.find(NAME)
     if folder.exists():
         return folder
-    photos, annotations = (folder.with_name(name) for name in _ZIPS)
-    for path in (annotations, photos):
-        if not path.exists():
-            advice = f"Save it as {path},\n  or put a prepared folder at $TAGJAX_DATA_DIR/{NAME}"
-            published.fetch(NAME, f"{ADDRESS}/{path.name}", path, advice)
-    concepts = _read_concepts(annotations)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".unpacking-") as scratch:
-        built = Path(scratch) / "contents"
+    addresses = (f"{ADDRESS}/{name}" for name in _ZIPS)
+    with published.building(folder, *addresses) as (built, annotations, photos):
+        concepts = _read_concepts(annotations)
         tags = _unpack_photos(photos, files.make_folder(built / "images"))
         uses = collections.Counter(tag for some in tags.values() for tag in some)
         # As in the copy that the documented figures come from, a photo with no concept has no tag.
         common = {n: [t for t in tags[n] if uses[t] >= MIN_USES and concepts[n]] for n in tags}
         _write_table(built / _TAGS, common)
         _write_table(built / _TRUTH, concepts)
-        if not folder.exists():  # Another run may have finished first.
-            built.rename(folder)
-    for path in (photos, annotations):
-        files.remove(path)
     return folder
 
 
 def _read_concepts(path: Path) -> dict[int, list[str]]:
     """Each photo's concepts, by its number."""
     concepts: dict[int, list[str]] = collections.defaultdict(list)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {Path(name).name: name for name in archive.namelist()}
-            for concept in CONCEPTS.split():
-                for number in archive.read(members[f"{concept}.txt"]).split():
-                    concepts[int(number)].append(concept)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, OSError) as error:
-        raise _not_published(path, repr(error)) from error
+    with published.opening_zip(path) as members:
+        for concept in CONCEPTS.split():
+            for number in members[f"{concept}.txt"]().split():
+                concepts[int(number)].append(concept)
     return concepts
 
 
 def _unpack_photos(path: Path, images: Path) -> dict[int, set[str]]:
     """Writes the kept photos to `images`, and returns every photo's tags by its number."""
-    try:
-        with path.open("rb") as file:
-            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-        if md5.hexdigest() != PHOTOS_MD5:
-            raise _not_published(path, "its MD5 differs")
-        with zipfile.ZipFile(path) as archive:
-            for n in range(1, KEPT + 1):
-                (images / f"im{n}.jpg").write_bytes(archive.read(f"mirflickr/im{n}.jpg"))
-            return {
-                n: set(
-                    archive.read(f"mirflickr/meta/tags/tags{n}.txt")
-                    .decode(errors="replace")
-                    .split()
-                )
-                for n in range(1, PUBLISHED + 1)
-            }
-    except (KeyError, OSError) as error:
-        raise InputError(f"Cannot unpack {path}: {error}.") from error
+    with path.open("rb") as file:
+        md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+    if md5.hexdigest() != PHOTOS_MD5:
+        raise published.not_published(path, "its MD5 differs")
+    with published.opening_zip(path) as members:
+        for n in range(1, KEPT + 1):
+            (images / f"im{n}.jpg").write_bytes(members[f"mirflickr/im{n}.jpg"]())
+        return {
+            n: set(members[f"mirflickr/meta/tags/tags{n}.txt"]().decode(errors="replace").split())
+            for n in range(1, PUBLISHED + 1)
+        }
 
 
 def _write_table(path: Path, tags: Mapping[int, Iterable[str]]) -> None:
     rows = ({"image": f"images/im{n}.jpg", "tags": sorted(tags[n])} for n in range(1, KEPT + 1))
     files.write_text(path, "".join(f"{json.dumps(row)}\n" for row in rows))
-
-
-def _not_published(path: Path, reason: str) -> InputError:
-    return InputError(
-        f"{path} is not the published file ({reason}); delete it to download it again."
-    )

@@ -1,8 +1,12 @@
 """Finding a benchmark's files: in the data folder, in the cache, or by a verified download."""
 
+import contextlib
+import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +78,42 @@ def locate(archive: Archive) -> Path:
             unpacked.rename(folder)
     packed.unlink(missing_ok=True)
     return folder
+
+
+@contextlib.contextmanager
+def building(folder: Path, *addresses: str) -> Iterator[tuple[Path, ...]]:
+    """An empty folder to fill, then each address's file. The first becomes `folder` at the end."""
+    paths = [folder.with_name(address.rpartition("/")[2]) for address in addresses]
+    for address, path in zip(addresses, paths, strict=True):
+        if not path.exists():
+            advice = f"or put a prepared folder at $TAGJAX_DATA_DIR/{folder.name}"
+            fetch(folder.name, address, path, f"Save it as {path},\n  {advice}")
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".unpacking-") as scratch:
+        yield (built := files.make_folder(Path(scratch) / "contents")), *paths
+        if not folder.exists():  # Another run may have finished first.
+            built.rename(folder)
+    for path in paths:
+        files.remove(path)
+
+
+@contextlib.contextmanager
+def opening_zip(path: Path) -> Iterator[dict[str, Callable[[], bytes]]]:
+    """A reader of each file in a published zip, by its path and by its name alone."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            readers = {name: functools.partial(archive.read, name) for name in archive.namelist()}
+            yield {**{Path(name).name: read for name, read in readers.items()}, **readers}
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        raise not_published(path, repr(error)) from error
+    except OSError as error:
+        raise InputError(f"Cannot unpack {path}: {error}.") from error
+
+
+def not_published(path: Path, reason: str) -> InputError:
+    """The error for a downloaded file that is not what it should be."""
+    return InputError(
+        f"{path} is not the published file ({reason}); delete it to download it again."
+    )
 
 
 def _verify(archive: Archive, folder: Path) -> None:
