@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tagjax import config, evaluation, lsr, ria
-    from tagjax.api.answers import ask, update
+    from tagjax.api.answers import ask, doubtful, update
     from tagjax.api.embedding import embed, embed_words
     from tagjax.api.fitting import fit
     from tagjax.api.model import Model
@@ -35,6 +35,7 @@ __all__ = [
     "ask",
     "complete",
     "config",
+    "doubtful",
     "embed",
     "embed_words",
     "evaluation",
@@ -59,7 +60,7 @@ _MODULES = {
     "api.prediction": ("complete", "explain", "predict", "score"),
     "api.model": ("Model",),
     "api.fitting": ("fit",),
-    "api.answers": ("ask", "update"),
+    "api.answers": ("ask", "doubtful", "update"),
     "api.embedding": ("embed", "embed_words"),
     "api.storage": ("load", "save"),
     "runner.runs": ("run", "table"),

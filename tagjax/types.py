@@ -84,6 +84,34 @@ class Collection:
         return f"Collection({len(self)} images, {len(self.vocabulary)} tags)"
 
 
+class Features(np.ndarray):
+    """An array from `embed`. It and its slices know their backbone; arithmetic on it does not."""
+
+    backbone: str | None = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.backbone = getattr(source, "backbone", None)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+
+def from_backbone(features: Any, backbone: str | None) -> Any:
+    """A view of an array, or of a mapping of arrays, that knows its `backbone`."""
+    if isinstance(features, Mapping):
+        return {name: from_backbone(block, backbone) for name, block in features.items()}
+    marked = features.view(Features)
+    marked.backbone = backbone
+    return marked
+
+
+def backbone_of(features: Any) -> str | None:
+    """The backbone that `from_backbone` gave the features, if any. Those of blocks are joined."""
+    blocks = features.values() if isinstance(features, Mapping) else [features]
+    names = {block.backbone if isinstance(block, Features) else None for block in blocks}
+    return None if None in names or not names else "+".join(sorted(map(str, names)))
+
+
 class Suggestions(NamedTuple):
     """New tags for q images, as `tagjax.complete` and `tagjax.predict` return them.
 

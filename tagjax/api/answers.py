@@ -129,6 +129,21 @@ def tag_confidences(model: Model, tag: int) -> np.ndarray:
     return corrected
 
 
+def doubtful(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Known tags that are probably wrong, as (images, tags, confidences), least likely first."""
+    _check_calibrated(model)
+    images, tags = model.tags.nonzero()
+    confidences = _confidences_at(model, images, tags)
+    order = np.argsort(confidences, kind="stable")[: np.count_nonzero(confidences < 0.01)]
+    return images[order], tags[order], confidences[order]
+
+
+def completeness(model: Model) -> float:
+    """The share of the tags that fit which are given, as the model estimates it."""
+    missing = prediction.score(model)[model.tags.toarray() == 0].sum()
+    return float(model.tags.nnz / (model.tags.nnz + missing))
+
+
 def learnable_tags(model: Model) -> np.ndarray | None:
     """The probability that the features predict each fitted tag, if the method estimates it."""
     estimate = model.implementation.learnable

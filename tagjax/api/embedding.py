@@ -21,7 +21,7 @@ from tagjax.io.photos import images
 from tagjax.io.storage import cache_limit, feature_cache
 from tagjax.numerics import batching, products
 from tagjax.numerics.projection import normalize_rows
-from tagjax.types import Collection
+from tagjax.types import Collection, from_backbone
 
 _WORD_BATCH = 16
 _Decoded = tuple[str, np.ndarray]  # Its name, and its pixels.
@@ -54,7 +54,7 @@ def embed(
         raise InputError(f"embed takes what tagjax.read returns, not {type(collection).__name__}.")
     check_choice("dtype", dtype, ("auto", *products.DTYPES))
     if not weights and backbone in collection.bundled_features:
-        return collection.bundled_features[backbone].copy()
+        return from_backbone(collection.bundled_features[backbone].copy(), backbone)
     name, _, descriptors = backbone.partition(":")
     names = descriptors.split(",") if descriptors else []
     if name == "guillaumin":
@@ -70,6 +70,7 @@ def embed(
     if reader is None:
         cache_limit.trim_databases()
         used.raise_problems(len(collection))
+    features = from_backbone(features, name)
     return {block: features[:, part] for block, part in columns.items()} or features
 
 
@@ -107,9 +108,9 @@ def embed_words(
                 computed = np.asarray(network(batching.pad(tokens[part], _WORD_BATCH)))
                 cache.put([keys[row] for row in new[part]], computed[: len(new[part])])
         vectors = np.array([cache.get(key) for key in keys], np.float32).reshape(-1, spec.width)
-    if len(spec.text.prompts) == 1:
-        return vectors
-    return normalize_rows(vectors).reshape(-1, len(spec.text.prompts), spec.width).mean(axis=1)
+    if (count := len(spec.text.prompts)) > 1:
+        vectors = normalize_rows(vectors).reshape(-1, count, spec.width).mean(axis=1)
+    return from_backbone(vectors, backbone)
 
 
 def as_folder(weights: str | os.PathLike[str] | None) -> Path | None:

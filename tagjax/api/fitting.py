@@ -28,6 +28,8 @@ def fit(
     words: np.ndarray | None = None,
     absent: TagsLike | None = None,
     context: ContextLike = None,
+    calibrate: bool = False,
+    propensity: float | None = None,
     **options: Any,
 ) -> Model:
     """Learns from tagged images. A row with no tags is unlabelled, and nothing is learnt from it.
@@ -48,7 +50,9 @@ def fit(
             which tags belong to a place, an event or a camera. Other methods ignore it.
         **options: The method's options, which are listed below.
     """
-    model, training = prepare(method, features, tags, vocabulary, seed, options, words, context)
+    model, training = prepare(
+        method, features, tags, vocabulary, seed, options, words, context, calibrate, propensity
+    )
     return finish(model, training, absent)
 
 
@@ -112,6 +116,8 @@ def prepare(
     options: Mapping[str, Any],
     words: np.ndarray | None = None,
     context: ContextLike = None,
+    calibrate: bool = False,
+    propensity: float | None = None,
 ) -> tuple[Model, Training]:
     """Checks `fit`'s arguments. Returns a model without its state, and its training data."""
     resolved = make_options(method, options)
@@ -127,6 +133,9 @@ def prepare(
         raise InputError(f"{method} needs features; get them with tagjax.embed.")
     if not (matrix.nnz or (spec.calibrated and blocks and matrix.shape[0])):
         raise InputError("No image has a tag, so there is nothing to learn from.")
+    if blocks and matrix.shape[0] and not any(block.any() for block in blocks.values()):
+        raise InputError("Every feature is zero, so no image can be told from another.")
+    backbone = types.backbone_of(features) if blocks else None
     names = tuple(map(str, range(matrix.shape[1]) if vocabulary is None else vocabulary))
     types.check_same("tags", tags=matrix.shape[1], vocabulary=len(names))
     if repeated := [name for name, uses in collections.Counter(names).items() if uses > 1]:
@@ -136,6 +145,13 @@ def prepare(
             raise InputError(f"{method} does not use words; blend does.")
         if len(blocks) != 1:
             raise InputError("words need one array of features, from the same backbone.")
+        # A quick backbone shares its text side with the full one.
+        sides = {x.removesuffix("_quick") for x in (backbone, types.backbone_of(words)) if x}
+        if len(sides) > 1:
+            raise InputError(
+                f"The features are {backbone}'s, but the words are {types.backbone_of(words)}'s; "
+                f"call embed_words(vocabulary, {backbone!r})."
+            )
         words, (block,) = types.as_matrix(words, "words"), blocks.values()
         types.check_same("tags", tags=matrix.shape[1], words=len(words))
         types.check_same("columns", features=block.shape[1], words=words.shape[1])
@@ -147,9 +163,11 @@ def prepare(
         training = training._replace(features=types.take(blocks, labelled), tags=matrix[labelled])
     checked = types.as_context(context, matrix.shape[0])
     if checked is None or not spec.takes_context:
-        return Model(method, names, resolved, blocks, matrix, own=pair), training
+        return Model(method, names, resolved, blocks, matrix, own=pair, backbone=backbone), training
     training = training._replace(context=checked[labelled], all_context=checked)
-    return Model(method, names, resolved, blocks, matrix, context=checked), training
+    return Model(
+        method, names, resolved, blocks, matrix, context=checked, backbone=backbone
+    ), training
 
 
 def _snapshot(block: np.ndarray) -> np.ndarray:

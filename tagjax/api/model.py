@@ -39,6 +39,7 @@ class Model:
     Attributes:
         method: The method's name.
         vocabulary: The n tags' names, in the order of the tag indices.
+        backbone: The backbone of its features, if they came from `embed`.
     """
 
     method: str
@@ -53,6 +54,12 @@ class Model:
     # What `ask` and `update` computed. The models that `update` derives from this one share it.
     cache: dict[str, Any] = dataclasses.field(default_factory=dict)
     own: Method | None = None  # A researcher's own pair of functions, which `method` only names.
+    backbone: str | None = None
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores are confidences."""
+        return self.implementation.calibrated
 
     @property
     def implementation(self) -> Method:

@@ -173,6 +173,10 @@ def new_query(
             f"This {model.method} model was fitted on {_describe(model.features)}, "
             f"but was given {_describe(blocks)}."
         )
+    if model.backbone and (backbone := types.backbone_of(features)) not in (None, model.backbone):
+        raise InputError(
+            f"This model was fitted on {model.backbone}'s features, but was given {backbone}'s."
+        )
     for name, fitted in model.features.items():
         types.check_same(f"columns of {name}", model=fitted.shape[1], input=blocks[name].shape[1])
     if known is not None:

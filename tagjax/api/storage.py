@@ -13,8 +13,11 @@ from tagjax.errors import InputError
 from tagjax.io.storage import model_files, trees
 
 
-def save(model: Model, folder: str | os.PathLike[str]) -> None:
-    """Writes the model to a folder, in place of any earlier one. Other files there are left."""
+def save(model: Model, folder: str | os.PathLike[str], *, context: bool = False) -> None:
+    """Writes the model to a folder, in place of any earlier one. Other files there are left.
+
+    The images' context holds GPS positions and paths, so it is written only with `context=True`.
+    """
     if not isinstance(model, Model):
         raise InputError(f"save takes a model and then a folder, not {type(model).__name__}.")
     if model.own:
@@ -22,12 +25,16 @@ def save(model: Model, folder: str | os.PathLike[str]) -> None:
             f"A model of your own functions ({model.method}) cannot be saved, as a saved model "
             "holds no code; add the method to the package first."
         )
+    options = vars(model.options)
+    for name in filter(lambda name: callable(options[name]), options):
+        raise InputError(f"A saved model holds no code, and this one's {name} is a function.")
     header = {
         "method": model.method,
-        "options": dataclasses.asdict(model.options),
+        "options": {name: value for name, value in options.items() if value is not None},
+        "backbone": model.backbone,
         "vocabulary": model.vocabulary,
     }
-    if model.context is not None:
+    if context and model.context is not None:
         header["context"] = _as_lists(model.context)
     parts = {"features": model.features, "tags": model.tags, "state": model.state}
     parts |= {"answers": model.answers, "new_tags": model.new_tags}
@@ -54,7 +61,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
         raise InputError(f"The model in {folder} is damaged: it lacks {error}.") from error
     except (TypeError, AttributeError, InputError) as error:
         raise InputError(f"Cannot load the model in {folder}: {error}") from error
-    return dataclasses.replace(model, context=context)
+    return dataclasses.replace(model, context=context, backbone=header.get("backbone"))
 
 
 def _as_lists(context: types.Context) -> dict[str, list[object]]:

@@ -72,13 +72,16 @@ class Query(NamedTuple):
 class Options:
     """The base class of a method's options, which checks each field by its type.
 
-    By default an int is at least 1, and a float at least 0. See `between` and `one_of`.
+    By default an int is at least 1, and a float at least 0. See `between`, `one_of` and `function`.
     """
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if field.type is int:
+            if "function" in field.metadata:
+                if not (value is None or callable(value)):
+                    raise InputError(f"{field.name} must be a function or None, not {value!r}.")
+            elif field.type is int:
                 check_count(field.name, value, field.metadata.get("low", 1))
             elif field.type is float:
                 check_number(field.name, value, **field.metadata)
@@ -98,6 +101,11 @@ def one_of(default: str, *others: str) -> Any:
     return dataclasses.field(default=default, metadata={"choices": (default, *others)})
 
 
+def function() -> Any:
+    """A field of `Options` that holds a function, or by default None."""
+    return dataclasses.field(default=None, metadata={"function": True})
+
+
 class Method(NamedTuple):
     """A method's types and functions.
 
@@ -112,6 +120,7 @@ class Method(NamedTuple):
         takes_words: True if it uses `Training.words`.
         takes_context: True if it uses `Training.context`.
         calibrated: True if a score is the probability that the tag fits.
+        leaves_out: False if it cannot leave a training image out of its own scores.
         adapt: For a transductive method, (state, options, query) -> (state, query). It gets all
             the images of a call, before `score` does.
         choose: (state, options, query, top, max_tags) -> Suggestions, for a method that does not
@@ -135,4 +144,5 @@ class Method(NamedTuple):
     thresholds: Callable[[Any, Any, Query], np.ndarray] | None = None
     learnable: Callable[[Any], np.ndarray | None] | None = None
     takes_context: bool = False
+    leaves_out: bool = True
     explanations: Callable[[Any], list[str] | None] | None = None

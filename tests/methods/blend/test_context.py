@@ -88,7 +88,7 @@ def test_order_folder_names_and_saving_change_nothing(library, tmp_path):
     order, renamed = np.random.default_rng(0).permutation(210), context.copy()
     renamed["folder"] = [f"{9 - trip}é" for trip in TRIP]
     other = tagjax.fit("blend", features[order], given[order], NAMES, context=renamed[order])
-    tagjax.save(other, tmp_path)
+    tagjax.save(other, tmp_path, context=True)
     scores = tagjax.score(tagjax.load(tmp_path))
     np.testing.assert_allclose(scores, tagjax.score(model)[order], atol=2e-3)
 
