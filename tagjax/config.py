@@ -5,7 +5,7 @@ def get_config():
     return experiment("corel5k", rows, num_seeds=3)
 """
 
-from tagjax.runner.configs import experiment, row, tuned
+from tagjax.runner.config.building import experiment, row, tuned
 from tagjax.runner.search import grid, log_uniform, uniform
 
 __all__ = ["experiment", "grid", "log_uniform", "row", "tuned", "uniform"]

@@ -18,7 +18,8 @@ from ml_collections import ConfigDict
 from tagjax.api import runtime
 from tagjax.errors import InputError
 from tagjax.reports import markup, tables
-from tagjax.runner import config_files, experiment, hosts, overrides, runs
+from tagjax.runner import experiment, hosts, runs
+from tagjax.runner.config import command_line, files
 
 _CONFIG = flags.DEFINE_string(
     "config", "configs/lsr_sample.py", "The experiment's Python file, or a run's config.json."
@@ -38,13 +39,13 @@ def parse_flags(argv: list[str]) -> tuple[ConfigDict, Path]:
     logging.set_verbosity(logging.WARNING)  # Before parsing, so that --verbosity overrides it.
     try:
         known, others = parser.parse_known_args(flags.FLAGS.read_flags_from_files(argv[1:]))
-        path = config_files.find(known.config)
-        config = config_files.load(path)
-        if extra := flags.FLAGS([argv[0], *overrides.apply(config, others)])[1:]:
+        path = files.find(known.config)
+        config = files.load(path)
+        if extra := flags.FLAGS(command_line.apply(config, [argv[0], *others]))[1:]:
             raise InputError(f"Unexpected argument {extra[0]}; name a config with --config=FILE.")
     except (InputError, flags.Error) as error:
         _fail(error)
-    return config, Path(_WORKDIR.value or config_files.usual_workdir(path)).expanduser()
+    return config, Path(_WORKDIR.value or files.usual_workdir(path)).expanduser()
 
 
 def main(parsed: tuple[ConfigDict, Path]) -> None:
@@ -61,7 +62,10 @@ def main(parsed: tuple[ConfigDict, Path]) -> None:
     except InputError as error:
         _fail(error)
     if hosts.is_first():
-        print(tables.for_terminal(results), f"Report: {workdir / 'report.html'}", sep="\n\n")
+        where = workdir / ("table.md" if config.cells else "report.html")
+        print(tables.for_terminal(results), f"Report: {hosts.locate(where)}", sep="\n\n")
+    else:
+        print(f"tagjax: The results are in {hosts.locate(workdir)}.", file=sys.stderr)
 
 
 def _fail(error: Exception) -> NoReturn:

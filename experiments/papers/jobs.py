@@ -1,13 +1,12 @@
 """Every experiment of the two papers, as a config and its overrides."""
 
-import runpy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from experiments import common
-from tagjax.config import experiment, row
+from tagjax.runner.config import files
 
 _CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -21,17 +20,14 @@ class Job(NamedTuple):
 
     def resolve(self) -> ConfigDict:
         """The config with the overrides applied."""
-        config = runpy.run_path(str(_CONFIGS / f"{self.config}.py"))["get_config"]()
+        config = files.load(_CONFIGS / f"{self.config}.py")
+        config.config_file = ""
         config.update_from_flattened_dict(self.overrides)
         return config
 
     def has(self, saved: dict[str, Any]) -> bool:
         """Whether a result's config is this job's. What is newer than it must be at its default."""
-        config = experiment("", []).to_dict() | saved
-        config["rows"] = {
-            label: old | {"options": row(old["method"])[1].options.to_dict() | old["options"]}
-            for label, old in saved["rows"].items()
-        }
+        config = files.from_saved(saved).to_dict()
         return common.rounded(config) == common.rounded(self.resolve().to_dict())
 
     @property

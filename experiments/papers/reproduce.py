@@ -19,7 +19,6 @@ from experiments import common, feature_files
 from experiments.papers import costs, jobs, results_page, sweeps
 from tagjax import types
 from tagjax.api import runtime
-from tagjax.reports import columns
 from tagjax.runner import experiment
 
 _FOLDER = flags.DEFINE_string("folder", "runs/papers", "Where results are kept.")
@@ -34,7 +33,8 @@ def _run(job: jobs.Job, workdir: Path) -> dict[str, Any]:
     """What the page needs of the job's results."""
     config = job.resolve()
     config.features = feature_files.path(config.source, config.backbone)
-    results, main = experiment.run(config, workdir), columns.main(config)
+    results = experiment.run(config, workdir)
+    main = results["table"]["main"]
     results["config"]["features"] = ""  # The file only saved computing them.
     pairs = [{k: x[k] for k in ("a", "b", "interval")} for x in results["comparisons"][main]]
     pairs = [pair for pair in pairs if "lsr" in pair["a"] + pair["b"]]

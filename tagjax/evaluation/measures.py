@@ -64,6 +64,12 @@ def micro(suggested: np.ndarray, fits: np.ndarray, counted: np.ndarray) -> dict[
     )
 
 
+def added(suggested: np.ndarray, known: np.ndarray) -> dict[str, Measure]:
+    """The number of suggestions over the number of known tags, from two masks [q, c]."""
+    new, given = suggested.sum(axis=1), known.sum(axis=1)
+    return {"added": Measure(float(new.sum() / given.sum()), lambda w: _ratio(new @ w, given @ w))}
+
+
 def calibration(
     confidence: np.ndarray, fits: np.ndarray, counted: np.ndarray
 ) -> dict[str, Measure]:

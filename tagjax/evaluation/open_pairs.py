@@ -79,6 +79,20 @@ def reliability_bins(confidence: np.ndarray, fits: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(bins, values, 10) for values in (None, confidence, fits)], float)
 
 
+def isotonic_choice(scores: np.ndarray, fits: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """The pairs [q, c] that each tag's isotonic regression on the truth puts above a half.
+
+    They are the top of the tag's ranking, cut where right suggestions most outnumber wrong ones.
+    """
+    chosen = np.zeros_like(counted)
+    for tag in np.flatnonzero((fits & counted).any(axis=0)):
+        rows = counted[:, tag]
+        levels, level = np.unique(-scores[rows, tag], return_inverse=True)
+        gains = np.bincount(level, 2.0 * fits[rows, tag] - 1, len(levels))
+        chosen[rows, tag] = level < np.argmax([0, *np.cumsum(gains)])
+    return chosen
+
+
 def bin_of(confidence: np.ndarray) -> np.ndarray:
     """Which of ten equal bins each confidence is in."""
     return np.searchsorted(np.arange(1, 10) / 10, confidence, side="right")

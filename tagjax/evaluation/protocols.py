@@ -1,5 +1,6 @@
 """Protocols: the images that a method is fitted on and scores, and the tags that it may see."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -175,15 +176,30 @@ def biased(collection: types.Collection, which: str, seed: int) -> Trial:
     images, and only they are measured. For "validation", test images play no part.
     """
     train, query = split(collection, which, seed, min_tags=1)
-    rng, n = np.random.default_rng([seed, _PROPENSITIES]), len(collection.vocabulary)
-    low, high = np.log(PROPENSITIES)
-    propensity = np.exp(rng.uniform(low, high, n))
-    pairs = collection.tags.tocoo()
-    given = rng.random(pairs.nnz) < propensity[pairs.col]
-    known = types.tags_from_pairs(pairs.row[given], pairs.col[given], pairs.shape)
+    known, n = _given(collection.tags, PROPENSITIES, seed), len(collection.vocabulary)
     fitted = np.union1d(train, query)
     self_index = np.searchsorted(fitted, query)
     return _completing(fitted, known[fitted], self_index, collection.tags[query], np.arange(n))
+
+
+def owner(
+    collection: types.Collection, which: str, seed: int, propensities: Sequence[float]
+) -> Trial:
+    """A simulated owner of the whole collection, whose tags are the truth. All of it is measured.
+
+    Each tag's propensity is log-uniform between the ends of `propensities`, which may be one
+    number. For "validation" the collection is its images outside the test split, or with no split
+    its first third.
+    """
+    check_choice("split", which, ("test", "validation"))
+    for value in propensities or [0]:
+        check_number("propensities", value, low=1e-6, high=1)
+    rows, n = np.arange(len(collection)), len(collection.vocabulary)
+    if which == "validation":
+        rows = rows[: len(rows) // 3] if collection.test is None else rows[~collection.test]
+    known, every = _given(collection.tags, propensities, seed)[rows], np.arange(len(rows))
+    is_complete = min(propensities) == 1
+    return _completing(rows, known, every, collection.tags[rows], np.arange(n), is_complete)
 
 
 def single_positive(collection: types.Collection, which: str, seed: int) -> Trial:
@@ -214,8 +230,22 @@ def with_absent(trial: Trial, absent: Tags | None) -> Trial:
     return trial._replace(absent=types.as_tags(absent[trial.train].multiply(unmeasured[:, None])))
 
 
+def _given(tags: Tags, propensities: Sequence[float], seed: int) -> Tags:
+    """Keeps each use of a tag with the tag's propensity, which is log-uniform in this range."""
+    rng, pairs = np.random.default_rng([seed, _PROPENSITIES]), tags.tocoo()
+    low, high = np.log([min(propensities), max(propensities)])
+    propensity = np.exp(rng.uniform(low, high, tags.shape[1]))
+    given = rng.random(pairs.nnz) < propensity[pairs.col]
+    return types.tags_from_pairs(pairs.row[given], pairs.col[given], pairs.shape)
+
+
 def _completing(
-    train: np.ndarray, given: Tags, self_index: np.ndarray, complete: Tags, covered: np.ndarray
+    train: np.ndarray,
+    given: Tags,
+    self_index: np.ndarray,
+    complete: Tags,
+    covered: np.ndarray,
+    is_complete: bool = False,
 ) -> Trial:
     """The trial of finding the `complete` tags [q, n] that some rows of `given` [m, n] lack."""
     columns = np.intersect1d(covered, np.flatnonzero(types.frequencies(given) >= MIN_GIVEN))
@@ -227,7 +257,7 @@ def _completing(
     known = given[self_index]
     measured = np.isin(np.arange(given.shape[1]), columns)
     missing = types.as_tags((complete > known).multiply(measured[None]))
-    if not missing.nnz:
+    if not (missing.nnz or is_complete):
         raise InputError(
             f"None of the split's {len(self_index)} images lacks a measured tag that the truth "
             "gives it, so there is nothing to measure."

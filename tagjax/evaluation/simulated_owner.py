@@ -28,7 +28,8 @@ class Learner(Protocol):
 def rounds(learner: Learner, trial: Trial, most: int) -> Iterator[tuple[int, dict[str, Measure]]]:
     """The number of answers a tag so far, from 0 to `most`, and the metrics after them.
 
-    An answered pair has its answer as its confidence. Brier and ECE leave those pairs out.
+    An answered pair has its answer as its confidence. Brier, ECE, mAP_open and micro_F_open leave
+    those pairs out.
     """
     assert trial.answerable and trial.columns is not None
     rows, _, complete = trial.answerable
@@ -53,6 +54,9 @@ def _measure(
 ) -> dict[str, Measure]:
     metrics = measures.ranking(confidences, fits, not_given)
     metrics |= measures.micro(confidences >= 0.5, fits, not_given)
+    if (unanswered & fits).any():
+        metrics["mAP_open"] = measures.ranking(confidences, fits, unanswered)["mAP"]
+        metrics["micro_F_open"] = measures.micro(confidences >= 0.5, fits, unanswered)["micro_F"]
     # Once every pair is answered, each has its answer as its confidence, and so no error.
     counted = unanswered if unanswered.any() else not_given
     return metrics | measures.calibration(confidences, fits, counted)

@@ -1,5 +1,6 @@
 """A researcher's own pair of functions, `fit` and `score`, as a method."""
 
+import copy
 import inspect
 import warnings
 from collections.abc import Callable, Iterable
@@ -12,6 +13,9 @@ from tagjax.errors import InputError
 from tagjax.methods.contract import Method, Query, Training
 
 Pair = tuple[Callable[..., Any], Callable[..., Any]]
+# The fields of `Training` that `fit` gets, and of `Query` that `score` gets, if they name them.
+_OF_TRAINING = "seed", "vocabulary", "absent", "words", "context"
+_OF_QUERY = "self_index", "context"
 
 
 def name_of(pair: Pair) -> str:
@@ -32,20 +36,23 @@ def check_options(pair: Pair, options: Iterable[str]) -> None:
 
 def method(pair: Pair) -> Method:
     """The method whose state is whatever `fit` returns. Both functions get copies."""
+    of_fit, of_score = _offered(pair), inspect.signature(pair[1]).parameters
 
     def fit(training: Training, options: dict[str, Any]) -> Any:
-        absent = types.no_tags(*training.tags.shape) if training.absent is None else training.absent
-        at_hand = {"seed": training.seed, "absent": absent.copy()}
-        offered = {name: at_hand[name] for name in _offered(pair)}
+        if training.absent is None:
+            training = training._replace(absent=types.no_tags(*training.tags.shape))
+        offered = {name: copy.deepcopy(getattr(training, name)) for name in of_fit}
         return pair[0](_as_given(training.features), training.tags.copy(), **offered | options)
 
     def score(state: Any, _: Any, query: Query) -> np.ndarray:
-        if (query.self_index >= 0).any():
+        if "self_index" not in of_score and (query.self_index >= 0).any():
             warnings.warn(
-                "A pair of functions cannot leave an image out: it was fitted on these images.",
+                f"{name_of(pair)} cannot leave an image out of its own scores, as its score "
+                "function takes no self_index.",
                 stacklevel=2,
             )
-        scores = pair[1](state, _as_given(query.features), query.known.copy())
+        offered = {x: copy.copy(getattr(query, x)) for x in _OF_QUERY if x in of_score}
+        scores = pair[1](state, _as_given(query.features), query.known.copy(), **offered)
         scores = types.as_matrix(scores, "What your score function returns")
         if scores.shape != query.known.shape:
             raise InputError(
@@ -53,14 +60,23 @@ def method(pair: Pair) -> Method:
             )
         return scores.copy()
 
-    return Method(dict, object, fit, score, needs_features=False)
+    takes_words, takes_context = "words" in of_fit, "context" in of_fit
+    return Method(
+        dict,
+        object,
+        fit,
+        score,
+        needs_features=False,
+        takes_words=takes_words,
+        takes_context=takes_context,
+    )
 
 
 def _offered(pair: Pair) -> list[str]:
-    """Those of `seed` and `absent` that `fit` takes. `**options` takes only the first."""
+    """The fields of `Training` that `fit` takes. `**options` takes only the seed."""
     parameters = inspect.signature(pair[0]).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return ["seed"] * (takes_any or "seed" in parameters) + ["absent"] * ("absent" in parameters)
+    return [x for x in _OF_TRAINING if x in parameters or (takes_any and x == "seed")]
 
 
 def _as_given(features: types.Blocks) -> types.FeaturesLike:

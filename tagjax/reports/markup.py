@@ -35,9 +35,10 @@ def markdown(table: Table) -> str:
         return f"{stars}{value}{stars}" + (f" ± {half}" if half else "")
 
     lines = [["method", *map(text, _headings(table))]]
-    lines += [[text(k), *(cell(x) if x else "" for x in row)] for k, row in table.rows.items()]
+    for label, row in table.rows.items():
+        lines.append([text(label) + table.marks(label), *(cell(x) if x else "" for x in row)])
     caption = f"{text(table.caption)} {tables.legend(table, 'bold', 'in italics')}".strip()
-    return f"{caption}\n\n{tables.markdown(lines)}\n"
+    return "\n\n".join([caption, tables.markdown(lines), *map(text, table.footnotes)]) + "\n"
 
 
 def latex(table: Table) -> str:
@@ -63,10 +64,12 @@ def latex(table: Table) -> str:
         head = [line(spans), rules, *head]
     # The braces keep a label that starts with [ or * from the \\ before it.
     body = [
-        line([f"{{{_latex(label)}}}", *(cell(x) if x else "" for x in row)])
+        line([f"{{{_latex(label + table.marks(label))}}}", *(cell(x) if x else "" for x in row)])
         for label, row in table.rows.items()
     ]
-    caption = f"{table.caption} {tables.legend(table, 'bold', 'underlined')}".strip()
+    caption = " ".join(
+        [table.caption, tables.legend(table, "bold", "underlined"), *table.footnotes]
+    )
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}.",
@@ -92,6 +95,10 @@ def csv(table: Table) -> str:
     lines = [["method", *(spreadsheets.as_text(x + y) for x in _headings(table) for y in parts)]]
     for label, row in table.rows.items():
         lines.append([spreadsheets.as_text(label), *(text for x in row for text in numbers(x))])
+        lines[-1] += [spreadsheets.as_text(" ".join(table.notes.get(label, ())))] * bool(
+            table.notes
+        )
+    lines[0] += ["warnings"] * bool(table.notes)
     return spreadsheets.encode(lines).decode()
 
 

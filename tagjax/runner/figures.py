@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from tagjax.reports import columns, plots
+from tagjax.reports import plots
+from tagjax.runner.config import protocols
 
 
 class Drawn(NamedTuple):
@@ -22,7 +23,7 @@ def of_results(results: dict[str, Any]) -> list[Drawn]:
     protocol, figures = results["config"]["protocol"], dict[tuple[str, str], Figure]()
     for number, (label, search) in enumerate(results["searches"].items(), 1):
         figures[f"search_{number}", f"The search of {label}"] = search_panels(search)
-    if protocol in columns.TOP_N_PROTOCOLS:
+    if protocols.PROTOCOLS[protocol].measures == "top_n":
         figures["top_n", "The top N suggestions"] = curves_over_n(results)
     if protocol == "answers":
         figures["answers", "Learning from answers"] = curves_over_answers(results)
@@ -81,6 +82,8 @@ def curves_over_n(results: dict[str, Any]) -> Figure:
 def curves_over_answers(results: dict[str, Any]) -> Figure:
     """Each row's metrics against the number of answers."""
     titles = {"mAP": "mAP", "micro_F": "Micro F at confidence 0.5", "ECE": "ECE of the open pairs"}
+    if any("micro_F_open" in row for row in results["metrics"].values()):
+        titles["micro_F_open"] = "Micro F of the open pairs"
     return _curves(results, titles, "answers a tag")
 
 

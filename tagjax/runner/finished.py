@@ -1,6 +1,5 @@
 """What an unfinished experiment has computed, so that it can resume."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +20,7 @@ class Batch(NamedTuple):
     tags: np.ndarray
     scores: np.ndarray
     matrix: np.ndarray = np.zeros(0, np.float32)  # [q, c], flattened.
+    warnings: np.ndarray = np.zeros(0, np.uint8)  # Those of computing it, as lines of JSON.
 
 
 class FinishedBatches(NamedTuple):
@@ -40,15 +40,6 @@ class FinishedBatches(NamedTuple):
         """Stores the batch of the images `part`."""
         with files.writing(self._path(part)) as file:
             file.write(safetensors.numpy.save(batch._asdict()))
-
-    def remove(self) -> None:
-        """Deletes the files, and the folders that this leaves empty."""
-        for path in self.folder.glob(f"*.v{FORMAT_VERSION}.safetensors"):
-            path.unlink()
-        with contextlib.suppress(OSError):
-            self.folder.rmdir()
-        with contextlib.suppress(OSError):
-            self.folder.parent.rmdir()
 
     def _path(self, part: slice) -> Path:
         return self.folder / f"{part.start}-{part.stop}.v{FORMAT_VERSION}.safetensors"
@@ -71,9 +62,3 @@ class FinishedTrials(NamedTuple):
         """Stores the measures."""
         record = {"format": "tagjax search", "format_version": FORMAT_VERSION, "values": values}
         files.write_text(self.path, json.dumps(record))
-
-    def remove(self) -> None:
-        """Deletes the file, and its folder if that leaves it empty."""
-        files.remove(self.path)
-        with contextlib.suppress(OSError):
-            self.path.parent.rmdir()

@@ -7,9 +7,11 @@ Only the first writes, so they need no shared disk.
 import contextlib
 import json
 import os
+import socket
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -50,7 +52,8 @@ def joined(config: ConfigDict) -> Iterator[None]:
             coordinator_bind_address=config.coordinator if is_loopback else None,
             num_processes=config.num_hosts,
             process_id=config.host,
-            cluster_detection_method="deactivate",
+            # Slurm gives each of a node's processes its GPU. Nothing else is left to detect.
+            cluster_detection_method="slurm" if "SLURM_LOCALID" in os.environ else "deactivate",
         )
     try:
         yield
@@ -66,8 +69,15 @@ def joined(config: ConfigDict) -> Iterator[None]:
 
 
 def is_first() -> bool:
-    """Whether this is host 0, the only one that writes files."""
+    """Whether this is process 0, the only one that writes. On a pod it need not be worker 0."""
     return jax.process_index() == 0
+
+
+def locate(path: Path) -> str:
+    """A path of the first host, as HOST:PATH if there are several. Every host must call this."""
+    if jax.process_count() == 1:
+        return str(path)
+    return first_record(f"{socket.gethostname()}:{path.resolve()}")
 
 
 def first_arrays(tree: T) -> T:

@@ -11,8 +11,8 @@ from tagjax import types
 from tagjax.evaluation import significance
 from tagjax.evaluation.measures import Measure
 from tagjax.evaluation.protocols import Trial
-from tagjax.reports import columns
 from tagjax.runner import measuring
+from tagjax.runner.config import protocols
 from tagjax.runner.rows import Outcome
 
 _Series = dict[str, dict[str, list[Any]]]  # A row's label -> a name -> a value per seed.
@@ -22,7 +22,7 @@ class Measurements:
     """What results.json reports of the rows."""
 
     def __init__(self, config: ConfigDict, trials: Sequence[Trial]):
-        self._config, self._columns = config, columns.of_table(config)
+        self._config, self._columns = config, protocols.columns(config)
         self._bootstrap = significance.Bootstrap(np.concatenate([t.query for t in trials]))
         self._bands = _frequency_bands(trials[0])
         self._per_seed: _Series = collections.defaultdict(dict)
@@ -92,6 +92,7 @@ class Measurements:
                     )
                 ]
                 for name in self._columns
+                if name != "added"  # Neither more nor less is better.
             },
             "by_frequency": _reduce(self._by_frequency, np.mean),
             "training": self.training,

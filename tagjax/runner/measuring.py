@@ -1,5 +1,6 @@
 """Which metrics a protocol gives one row on one trial, and of which images."""
 
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,13 +8,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from tagjax import types
+from tagjax.api import answers
+from tagjax.api.model import Model
+from tagjax.errors import InputError
 from tagjax.evaluation import measures, metrics, open_pairs, simulated_owner
 from tagjax.evaluation.measures import Measure
 from tagjax.evaluation.protocols import Trial
-from tagjax.reports import columns as named
 from tagjax.runner import rows
+from tagjax.runner.config import protocols
 from tagjax.runner.finished import FinishedBatches
-from tagjax.runner.learners import Learner
 
 MAX_PAIRS = 1 << 28  # Of an image and a tag. Past it, a protocol that needs no scores has no mAP.
 
@@ -24,6 +27,40 @@ class Pairs(NamedTuple):
     truth: np.ndarray
     known: np.ndarray
     is_open: np.ndarray  # Neither known nor absent.
+
+
+class Learner:
+    """Asks as `tagjax.ask` does, or with a `seed` at random, and learns by `tagjax.update`."""
+
+    def __init__(self, model: Model, seed: int | None = None):
+        if not model.calibrated:
+            raise InputError(f"To use answers, {model.method} needs calibrate=True in its row.")
+        self._model, self._rng = model, None if seed is None else np.random.default_rng(seed)
+
+    def ask(self, tag: int, count: int, among: np.ndarray) -> np.ndarray:
+        if self._rng:
+            return self._rng.permutation(np.flatnonzero(among))[:count]
+        return answers.ask_among(self._model, count, np.array([tag]), among)[0]
+
+    def update(self, tag: int, images: np.ndarray, fits: np.ndarray) -> None:
+        self._model = answers.update(self._model, images, np.full(len(images), tag), fits)
+
+    def confidences(self, tag: int) -> np.ndarray:
+        return answers.tag_confidences(self._model, tag)
+
+
+def check_size(config: ConfigDict, trial: Trial) -> None:
+    """Refuses a trial with too many scores to hold, or warns if only mAP would use them."""
+    if scored_columns(trial) is None:
+        cause = "{:,} images by {:,} tags is past the limit of {:,} scores"
+        cause = cause.format(*trial.truth.shape, MAX_PAIRS)
+        if (
+            config.keep_scores
+            or config.measures
+            or protocols.main_measure(config) in ("mAP", "MiAP")
+        ):
+            raise InputError(f"{cause}, which keep_scores, measures and a main mAP need.")
+        warnings.warn(f"{cause}, so mAP is left out.", stacklevel=1)
 
 
 def scored_columns(trial: Trial) -> np.ndarray | None:
@@ -52,7 +89,7 @@ def predict(
     finished: FinishedBatches | None = None,
 ) -> rows.Outcome:
     """The suggestions and scores that the protocol measures."""
-    top = config.max_n if config.protocol in named.TOP_N_PROTOCOLS else row.top or None
+    top = config.max_n if protocols.of(config).measures == "top_n" else row.top or None
     return rows.score(label, row, fitted, top, finished, scored_columns(trial))
 
 
@@ -60,7 +97,7 @@ def groups(config: ConfigDict, trial: Trial) -> dict[str, np.ndarray]:
     """The query's rows in each group of images, by the suffix that it adds to a row's label."""
     tagged = types.counts(trial.known) > 0
     masks = {"": np.ones_like(tagged)}
-    if config.protocol in named.TOP_N_PROTOCOLS and tagged.any() and not tagged.all():
+    if protocols.of(config).measures == "top_n" and tagged.any() and not tagged.all():
         masks |= {" (tagged)": tagged, " (untagged)": ~tagged}
     return {suffix: np.flatnonzero(mask) for suffix, mask in masks.items()}
 
@@ -73,17 +110,22 @@ def of_outcome(
     truth, found = trial.truth[group], dict[str, Measure]()
     if config.protocol == "annotation":
         found |= measures.annotation(suggestions, truth)
-    elif config.protocol in named.TOP_N_PROTOCOLS:
+    elif protocols.of(config).measures == "top_n":
         for n in range(1, config.max_n + 1):
             found |= measures.top_n(suggestions, truth, n)
     if outcome.scores is None:
         return found
     scores, (fits, known, is_open) = outcome.scores[group], (mask[group] for mask in pairs(trial))
-    found |= measures.ranking(scores, fits, is_open)
-    if config.protocol in named.OPEN_PAIR_PROTOCOLS:
+    found |= measures.ranking(scores, fits, is_open) if truth.nnz else {}
+    if protocols.of(config).measures == "open_pairs":
         suggested = _dense(metrics.as_suggested(suggestions, truth, None), trial)
-        found |= measures.micro(suggested, fits, is_open)
+        found |= measures.added(suggested, known) if known.any() else {}
         found |= measures.calibration(scores, fits, is_open) if calibrated else {}
+        if truth.nnz:  # With complete tags, no open pair fits, and there is nothing to find.
+            found |= measures.micro(suggested, fits, is_open)
+            chosen = {"F_ceiling": open_pairs.isotonic_choice(scores, fits, is_open)}
+            chosen |= {"F_at_half": scores >= 0.5} if calibrated else {}
+            found |= {k: measures.micro(x, fits, is_open)["micro_F"] for k, x in chosen.items()}
     own = config.measures.items()
     return found | {name: measures.own(name, f, scores, fits, known) for name, f in own}
 
@@ -122,7 +164,7 @@ def of_tags(config: ConfigDict, outcome: rows.Outcome, trial: Trial, tags: np.nd
         return np.nan
     if config.protocol == "annotation":
         return metrics.annotation_metrics(outcome.suggestions, truth)["F"]
-    if config.protocol in named.TOP_N_PROTOCOLS:
+    if protocols.of(config).measures == "top_n":
         found = metrics.completion_metrics(outcome.suggestions, truth, config.table_n)
         return found[f"AR@{config.table_n}"]
     assert outcome.scores is not None

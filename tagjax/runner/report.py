@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 
-from tagjax.reports import columns, tables
+from tagjax.reports import tables
+from tagjax.runner.config import protocols
 from tagjax.runner.figures import Drawn
 from tagjax.runner.gallery import Example
 
@@ -23,19 +24,17 @@ def render(results: dict[str, Any], figures: Sequence[Drawn], examples: Sequence
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     config, labels = results["config"], tables.ranked(results)
-    main = columns.main(config)  # It comes first, where a phone shows it.
-    measured = (
-        x for x in columns.of_table(config) if any(x in results["metrics"][y] for y in labels)
-    )
-    table = tables.of_runs([results], measures=list(dict.fromkeys([main, *measured])))
+    main = results["table"]["main"]  # It comes first, where a phone shows it.
+    named = dict.fromkeys([main, *results["table"]["columns"]])
+    table = tables.of_runs([results | {"table": results["table"] | {"columns": [*named]}}])
     return environment.get_template("report.html").render(
         results=results,
-        open_pairs=config["protocol"] in columns.OPEN_PAIR_PROTOCOLS,
+        open_pairs=protocols.of(config).measures == "open_pairs",
         table=table,
         labels=labels,
         tables=tables,
         main=main,
-        usual=columns.usual(config),
+        usual=protocols.usual_measure(config),
         bands=list(dict.fromkeys(x for row in results["by_frequency"].values() for x in row)),
         figures=figures,
         examples=examples,

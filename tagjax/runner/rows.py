@@ -1,6 +1,7 @@
 """Fitting and scoring an experiment's rows on one trial."""
 
 import inspect
+import json
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,13 +14,12 @@ from tqdm import tqdm
 from tagjax import methods, types
 from tagjax.api import fitting, prediction
 from tagjax.api.model import Model
-from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.evaluation.protocols import Trial
 from tagjax.methods import own
 from tagjax.methods.contract import Method
 from tagjax.methods.descriptions import DESCRIPTIONS
 from tagjax.methods.ria.options import for_training
-from tagjax.runner import configs, hosts, ria_trainer, search
+from tagjax.runner import hosts, ria_trainer, warning_log
 from tagjax.runner.finished import Batch, FinishedBatches
 from tagjax.types import Blocks, Suggestions
 
@@ -52,6 +52,7 @@ class Outcome(NamedTuple):
     suggestions: Suggestions
     seconds: dict[str, float]
     scores: np.ndarray | None = None  # [q, c]; those of the `columns` that `score` was given.
+    warnings: tuple[str, ...] = ()
 
 
 def make_task(
@@ -65,25 +66,6 @@ def make_task(
     train, query = types.take(features, trial.train), types.take(features, trial.query)
     given = train, trial.train_tags, query, trial.known, trial.self_index
     return Task(*given, vocabulary, seed, words, trial.absent)
-
-
-def check(row: ConfigDict) -> None:
-    """Refuses a row with an invalid setting."""
-    check_count("top", row.top, low=0)
-    check_count("max_tags", row.max_tags)
-    if space := configs.space_of(row):
-        check_choice("strategy", row.strategy, search.STRATEGIES)
-        if row.strategy != "random" and search.size(space) == np.inf:
-            raise InputError(f"A {row.strategy} search needs a grid for each option, not a range.")
-    for setting in search.extremes(space) if space else [{}]:
-        fitting.make_options(row.method, row.options.to_dict() | setting)
-    check_count("finetune_epochs", row.finetune_epochs, low=0)
-    check_number("finetune_rate", row.finetune_rate)
-    if row.finetune_epochs and (row.method != "ria" or row.options.refit or row.options.kernel):
-        raise InputError(
-            "finetune_epochs needs the method ria, with no kernel and with refit=False, so that "
-            "its validation images stay unseen."
-        )
 
 
 def method_of(row: ConfigDict) -> Method:
@@ -112,29 +94,36 @@ class Fitter:
         task, started = self._task, time.perf_counter()
         words = task.words if method_of(row).takes_words else None
         given = task.train_features, task.train_tags, task.vocabulary, task.seed
-        model, training = fitting.prepare(row.method, *given, row.options.to_dict(), words)
-        if row.method != "ria":
+        model, training = fitting.prepare(
+            row.method,
+            *given,
+            row.options.to_dict(),
+            words,
+            calibrate=row.calibrate,
+            propensity=row.propensity,
+        )
+        if row.method != "ria" or not self._trainer:
             model = fitting.finish(model, training, task.absent)
             return Fitted(model, task, time.perf_counter() - started)
         shared, trainer = for_training(model.options), self._trainer
-        if not trainer:
-            state, seconds = self._once(shared, model.implementation.fit, training, shared)
-        else:
-            trained, seconds = self._once(shared, trainer.train, label, training, shared)
-            run, weights, state = trained
-            if row.finetune_epochs:
-                tuning = row.finetune_epochs, row.finetune_rate
-                (state, features), more = self._once(
-                    (shared, tuning), trainer.finetune, label, run, weights, *tuning
-                )
-                task, seconds = task._replace(features=features, self_index=None), seconds + more
-        return Fitted(fitting.finish(model, training, task.absent, state), task, seconds)
+        (run, weights, state), seconds = self._once(shared, trainer.train, label, training, shared)
+        if row.finetune_epochs:
+            tuning = row.finetune_epochs, row.finetune_rate
+            (state, features), more = self._once(
+                (shared, tuning), trainer.finetune, label, run, weights, *tuning
+            )
+            task, seconds = task._replace(features=features, self_index=None), seconds + more
+        started = time.perf_counter()
+        model = fitting.finish(model, training, task.absent, state)
+        return Fitted(model, task, seconds + time.perf_counter() - started)
 
-    def _once(self, key: Any, function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-        """What the first call with this key returned, and its seconds."""
+    def _once(self, key: Any, train: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+        """What the first training with this key returned, and its seconds, before a resume too."""
         if key not in self._trained:
-            started = time.perf_counter()
-            self._trained[key] = function(*arguments), time.perf_counter() - started
+            assert self._trainer
+            started, trained = time.perf_counter(), train(*arguments)
+            *_, history = self._trainer.histories.values()
+            self._trained[key] = trained, getattr(history, "seconds", time.perf_counter() - started)
         return self._trained[key]
 
 
@@ -154,11 +143,12 @@ def score(
     batches = prediction.batches(fitted.task.known, min_batches=jax.process_count())
     each = hosts.share_batches(_predictor(row, fitted, top, columns), batches, finished)
     done = tqdm(each, label, len(batches), unit="batch", delay=5, leave=False, disable=None)
-    *suggestions, scores = map(np.concatenate, zip(*done, strict=True))
+    *suggestions, scores, warned = map(np.concatenate, zip(*done, strict=True))
     return Outcome(
         types.unflatten(*suggestions),
         {"fit": fitted.seconds, "predict": time.perf_counter() - started},
         None if columns is None else scores.reshape(-1, len(columns)),
+        tuple(map(json.loads, warned.tobytes().splitlines())),
     )
 
 
@@ -170,15 +160,14 @@ def _predictor(
         query = prediction.new_query(model, task.features, task.known)
     else:
         query = prediction.fitted_query(model, task.self_index)
-    if columns is None:
-        suggest = prediction.batch_predictor(model, query, top, row.max_tags)
-        return lambda part: Batch(*types.flatten(suggest(part)))
-    scorer = prediction.batch_scorer(model, query, top, row.max_tags)
+    make = prediction.batch_predictor if columns is None else prediction.batch_scorer
+    compute: Callable[[slice], Any] = make(model, query, top, row.max_tags)
 
     def predict(part: slice) -> Batch:
-        suggestions, scores = scorer(part)
-        return Batch(
-            *types.flatten(suggestions), np.asarray(scores[:, columns], np.float32).ravel()
-        )
+        with warning_log.recorded(warned := list[str]()):
+            suggestions, scores = (compute(part), None) if columns is None else compute(part)
+        measured = np.asarray(() if scores is None else scores[:, columns], np.float32).ravel()
+        lines = "".join(f"{json.dumps(message)}\n" for message in warned).encode()
+        return Batch(*types.flatten(suggestions), measured, np.frombuffer(lines, np.uint8))
 
     return predict

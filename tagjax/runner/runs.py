@@ -9,8 +9,9 @@ from ml_collections import ConfigDict
 
 from tagjax.errors import InputError, check_choice
 from tagjax.reports import markup, tables
-from tagjax.runner import config_files, experiment
+from tagjax.runner import experiment
 from tagjax.runner import workdir as workdirs
+from tagjax.runner.config import files, protocols
 
 
 def run(
@@ -24,8 +25,8 @@ def run(
             The results of an earlier run there are moved to earlier/.
     """
     if isinstance(config, str | os.PathLike):
-        path = config_files.find(config)
-        config, usual = config_files.load(path), config_files.usual_workdir(path)
+        path = files.find(config)
+        config, usual = files.load(path), files.usual_workdir(path)
     elif isinstance(config, ConfigDict) and "source" in config:
         usual = Path("runs") / (Path(config.source.replace(":", "_")).resolve().stem or "run")
     else:
@@ -51,9 +52,12 @@ def table(
     if not runs or (names and len(names) != len(runs)):
         raise InputError("table needs at least one run, and a name for each if any.")
     results = [each if isinstance(each, dict) else workdirs.read(each) for each in runs]
+    results = [each if "cells" in each else protocols.with_table(each) for each in results]
     usual = [
-        each["config"]["source"] if isinstance(each, dict) else _folder_name(Path(each))
-        for each in runs
+        each.get("table", {}).get("source", "cells")
+        if isinstance(run, dict)
+        else _folder_name(Path(run))
+        for run, each in zip(runs, results, strict=True)
     ]
     measures = [measures] if isinstance(measures, str) else measures
     return markup.FORMATS[format](tables.of_runs(results, names or usual, measures))

@@ -1,37 +1,39 @@
 """Choosing a row's options on the validation split. No test image's tags are read."""
 
+import math
 import time
+import warnings
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from tagjax.errors import InputError
 from tagjax.evaluation.protocols import Trial
-from tagjax.reports import columns
-from tagjax.runner import configs, hosts, measuring, rows, search
+from tagjax.runner import hosts, measuring, rows, search
+from tagjax.runner.config import building, protocols
 from tagjax.runner.data import Data
 from tagjax.runner.finished import FinishedTrials
-from tagjax.runner.learners import Learner
 
 _USUAL_BUDGET = 16
 
 
 def budget(config: ConfigDict) -> int:
     """The most settings that any row may try."""
-    grids = [configs.space_of(row) for row in config.rows.values() if row.get("strategy") == "grid"]
+    grids = [
+        building.space_of(row) for row in config.rows.values() if row.get("strategy") == "grid"
+    ]
     return config.budget or int(max(map(search.size, grids), default=_USUAL_BUDGET))
 
 
-def choose(
-    config: ConfigDict, label: str, data: Data, finished: FinishedTrials | None
-) -> dict[str, Any]:
+def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials) -> dict[str, Any]:
     """The record of one row's search, by the main measure's mean over the seeds' trials.
 
     The first host stores each measure in `finished`, and reuses those of an earlier run.
     """
-    row, name = config.rows[label], columns.main(config)
-    space, sign = configs.space_of(row), columns.sign(config, name)
+    row, name = config.rows[label], protocols.main_measure(config)
+    space, sign = building.space_of(row), -1 if name in protocols.losses(config) else 1
     trials = {seed: data.trial(seed, "validation") for seed in data.seeds}
     fitters = {seed: rows.Fitter(data.task(trial, seed)) for seed, trial in trials.items()}
     store = finished if hosts.is_first() else None
@@ -43,7 +45,7 @@ def choose(
         if len(values) < len(recalled):  # A search tries the same settings in the same order.
             values.append(recalled[len(values)])
         else:
-            fixed = configs.with_options(row, setting)
+            fixed = building.with_options(row, setting)
             each = [_measure(config, label, fixed, fitters[s], trials[s], name) for s in trials]
             values.append(hosts.first_record(float(np.mean(each))))
             if store:
@@ -54,12 +56,20 @@ def choose(
     started = time.perf_counter()
     with progress:
         best, tried = search.run(row.strategy, space, measure, budget(config), config.seed)
+    tied = [x.options for x in tried if x != best and math.isclose(x.value, best.value)]
+    if tied:
+        warnings.warn(
+            f"Tuning ended in a tie: {len(tied) + 1} of {len(tried)} settings have {name} = "
+            f"{sign * best.value:.4g}, and the first of them was taken.",
+            stacklevel=1,
+        )
     return {
         "strategy": row.strategy,
         "measure": name,
         "budget": budget(config),
         "options": best.options,
         "value": sign * best.value,
+        "tied": tied,
         "trials": [{"options": options, "value": sign * value} for options, value in tried],
         "seconds": time.perf_counter() - started,
     }
@@ -70,8 +80,13 @@ def _measure(
 ) -> float:
     fitted = fitter.fit(label, row)
     if config.protocol == "answers":
-        *_, (_, found) = measuring.of_answers(config, Learner(fitted.model), trial)
-        return found[name].value
-    outcome = measuring.predict(config, label, row, fitted, trial)
-    calibrated, every = rows.method_of(row).calibrated, np.arange(len(trial.query))
-    return measuring.of_outcome(config, outcome, trial, calibrated, every)[name].value
+        *_, (_, found) = measuring.of_answers(config, measuring.Learner(fitted.model), trial)
+    else:
+        outcome, every = (
+            measuring.predict(config, label, row, fitted, trial),
+            np.arange(len(trial.query)),
+        )
+        found = measuring.of_outcome(config, outcome, trial, fitted.model.calibrated, every)
+    if name not in found:
+        raise InputError(f"{label} cannot be tuned by {name}; it has only {', '.join(found)}.")
+    return found[name].value

@@ -20,10 +20,16 @@ def read(
     layout: layouts.Layout = layouts.DEFAULT,
     stem: raw_tags.Stemmer | None = None,
 ) -> Truth:
-    """The truth in the file `table`, or if that is empty, the one that `source` comes with.
+    """The truth in the file `table` or of `source`, for the collection's images and tags."""
+    return match(load(table, source, layout, stem), collection)
 
-    Images are matched by name, and tags by spelling. Those that the collection lacks are dropped.
-    `stem` is what the collection's tags went through, if anything.
+
+def load(
+    table: str, source: str, layout: layouts.Layout, stem: raw_tags.Stemmer | None
+) -> types.Collection:
+    """The complete tags in the file `table`, or if that is empty, those that `source` comes with.
+
+    `stem` is what the source's tags went through, if anything.
     """
     if not table and source not in sources.TRUTHS:
         raise InputError(
@@ -36,20 +42,22 @@ def read(
     complete = _read_table(path, layout)
     for problem in complete.problems:
         warnings.warn(problem, stacklevel=1)
-    if stem:
-        complete = raw_tags.stemmed(complete, stem)
+    return raw_tags.stemmed(complete, stem) if stem else complete
 
+
+def match(complete: types.Collection, collection: types.Collection) -> Truth:
+    """Images are matched by name, and tags by spelling. What the collection lacks is dropped."""
     row_of = {name: row for row, name in enumerate(collection.images)}
     column_of = {collect.tag_key(tag): i for i, tag in enumerate(collection.vocabulary)}
     rows = np.array([row_of.get(name, -1) for name in complete.images], int)
     columns = np.array([column_of.get(collect.tag_key(t), -1) for t in complete.vocabulary], int)
     if (rows < 0).all():
         raise InputError(
-            f"The truth {path} names no image of {source}: it has {complete.images[0]!r}, where "
-            f"the source has names such as {collection.images[0]!r}."
+            f"The truth names no image of the source: it has {complete.images[0]!r}, where the "
+            f"source has names such as {collection.images[0]!r}."
         )
     if (columns < 0).all():
-        raise InputError(f"The truth {path} has no tag in common with {source}.")
+        raise InputError("The truth has no tag in common with the source.")
     shared = complete.tags[rows >= 0][:, columns >= 0].tocoo()
     rows, columns = rows[rows >= 0], columns[columns >= 0]
     shape = len(rows), len(collection.vocabulary)

@@ -39,30 +39,37 @@ def keep_scores(
         np.savez_compressed(file, format_version=SCORES_VERSION, label=label, **arrays)
 
 
-def write(workdir: Path, results: dict[str, Any], examples: Sequence[Example]) -> None:
-    """Writes the results, the resolved config, the tables, the figures and the report."""
-    drawn, table = figures.of_results(results), tables.of_runs([results])
+def write(
+    workdir: Path, results: dict[str, Any], examples: Sequence[Example] | None = None
+) -> None:
+    """Writes the results, the config and the tables, and with `examples`, a report and figures."""
+    table = tables.of_runs([results])
     contents = {name: markup.FORMATS[form](table).encode() for form, name in _TABLES.items()}
-    for figure in drawn:
-        contents |= {
-            f"figures/{figure.name}.svg": figure.svg,
-            f"figures/{figure.name}.pdf": figure.pdf,
-        }
-    texts = {
-        "report.html": report.render(results, drawn, examples),
-        "config.json": json.dumps(results["config"], indent=1),
-        "results.json": json.dumps(results, indent=1),
-    }
+    texts = {}
+    if examples is not None:
+        texts["report.html"] = report.render(
+            results, drawn := figures.of_results(results), examples
+        )
+        for figure in drawn:
+            contents[f"figures/{figure.name}.svg"] = figure.svg
+            contents[f"figures/{figure.name}.pdf"] = figure.pdf
+    texts["config.json"] = json.dumps(results["config"], indent=1)
+    texts["results.json"] = json.dumps(results, indent=1)
     contents |= {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     _set_aside(workdir, results)
     if (scores := _unfinished_scores(workdir)).exists():
         shutil.rmtree(workdir / "scores", ignore_errors=True)  # Those of this very run, if any.
         scores.rename(workdir / "scores")
-    with contextlib.suppress(OSError):
-        scores.parent.rmdir()
     for name, data in contents.items():
         with files.writing(workdir / name) as file:
             file.write(data)
+
+
+def finish(finished: Path) -> None:
+    """Deletes what a run kept in order to resume, and finished/ if no other run has anything."""
+    shutil.rmtree(finished, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        finished.parent.rmdir()
 
 
 def read(run: str | os.PathLike[str]) -> dict[str, Any]:
@@ -74,7 +81,9 @@ def read(run: str | os.PathLike[str]) -> dict[str, Any]:
         results = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not an experiment's results.") from error
-    if not (isinstance(results, dict) and {"metrics", "config", "seeds"} <= results.keys()):
+    if not (
+        isinstance(results, dict) and "config" in results and results.keys() & {"seeds", "cells"}
+    ):
         raise InputError(f"{path} is not an experiment's results.")
     return results
 
@@ -83,7 +92,8 @@ def _set_aside(workdir: Path, results: dict[str, Any]) -> None:
     """Moves an earlier run's files to earlier/N, unless it had this config and these metrics."""
     present = [name for name in _OUTPUTS if (workdir / name).exists()]
     with contextlib.suppress(InputError):
-        if all(read(workdir)[key] == results[key] for key in ("config", "metrics")):
+        earlier = read(workdir)
+        if earlier["config"] == results["config"] and _metrics(earlier) == _metrics(results):
             return
     if not present:
         return
@@ -92,6 +102,10 @@ def _set_aside(workdir: Path, results: dict[str, Any]) -> None:
     for name in present:
         (workdir / name).rename(folder / name)
     print(f"tagjax: The earlier results in {workdir} are now in {folder}.", file=sys.stderr)
+
+
+def _metrics(results: dict[str, Any]) -> list[Any]:
+    return [each["metrics"] for each in results.get("cells", {"": results}).values()]
 
 
 def _unfinished_scores(workdir: Path) -> Path:

@@ -10,7 +10,7 @@ from experiments.papers import jobs, reproduce, results_page, sweeps
 from tagjax import types
 from tagjax.io import collect
 from tagjax.methods import METHODS
-from tagjax.runner import config_files
+from tagjax.runner.config import files
 from tests.helpers import ROOT, clustered
 
 
@@ -41,14 +41,14 @@ def test_a_saved_result_is_of_its_jobs_config(name):
     [("corel", "dinov2_small"), ("corel_annotation", "dinov2_small"), ("mirflickr", "mirflickr")],
 )
 def test_the_defaults_are_what_tuning_chose(name, folder):
-    config = config_files.load(ROOT / f"configs/tune_{name}.py")
+    config = files.load(ROOT / f"configs/tune_{name}.py")
     assert config.split == "validation"
     for label, row in config.rows.items():
         chosen = json.loads((common.RESULTS / f"tuning/{folder}/{label}.json").read_text())
         assert len(chosen["trials"]) == 1 + sum(len(x) - 1 for x in row.search.values()) <= 16
         fixed = {"loss": label} if row.method == "linear" else {}
         if (name, label) == ("mirflickr", "lsr"):
-            fixed = config_files.load(ROOT / "configs/lsr_mirflickr.py").rows.lsr.options.to_dict()
+            fixed = files.load(ROOT / "configs/lsr_mirflickr.py").rows.lsr.options.to_dict()
         options = METHODS[row.method].options
         if label != "tagvote":  # Its default k depends on the collection's size.
             assert options(**chosen["options"]) == options(**fixed)

@@ -9,7 +9,8 @@ import tagjax
 from tagjax.config import experiment as make_config
 from tagjax.config import row
 from tagjax.evaluation import hide_tags
-from tagjax.runner import checks, experiment
+from tagjax.runner import experiment
+from tagjax.runner.config import building, checks
 from tests.helpers import ROOT, clustered, write_table
 from tests.methods.test_contract import SMALL
 
@@ -23,7 +24,10 @@ def small_configs():
         if config.protocol == "answers":  # It has no baseline; see test_incomplete_tags.py.
             continue
         if path.stem.startswith("tune_"):  # Searches are in test_sweeps.py.
-            checks.check_config(config)
+            checks.check(config)
+            continue
+        if config.cells:  # They are in test_cells.py.
+            assert [checks.check(cell) for cell in building.cells_of(config).values()]
             continue
         task = [config[key] for key in ("protocol", "hidden", "complete_training_tags", "untagged")]
         for label, settings in list(config.rows.items()):
@@ -92,6 +96,42 @@ def test_lsr_is_far_above_the_most_frequent_tags_on_the_sample(tmp_path):
     metrics = experiment.run(config, tmp_path)["metrics"]
     assert metrics["lsr"]["AR@2"] >= 1.5 * metrics["most_frequent"]["AR@2"]
     assert (tmp_path / "report.html").read_text().count("data:image/webp") == 24
+
+
+def nearest(features, tags):
+    return features, tags.toarray()
+
+
+def of_nearest(fitted, features, known, self_index):
+    distances = np.square(features[:, None] - fitted[0][None]).sum(axis=2)
+    distances[self_index >= 0, self_index[self_index >= 0]] = np.inf
+    assert fitted[1].any(axis=1).all() and (fitted[1][self_index] == known)[self_index >= 0].all()
+    return fitted[1][distances.argmin(axis=1)]
+
+
+def test_a_warning_stands_beside_its_row_everywhere(table, tmp_path):
+    blind = nearest, lambda fitted, features, known: np.zeros(known.shape)
+    rows = [row((nearest, of_nearest), "sees"), row(blind, "blind")]
+    config = make_config(rows=rows, **table, protocol="own_images", untagged=0.0, num_seeds=1)
+    with pytest.warns(UserWarning, match="takes no self_index"):
+        results = experiment.run(config, tmp_path)
+    assert list(results["warnings"]) == ["blind"] and results["metrics"]["sees"]["AR@2"] > 0.3
+    for name in ("table.md", "table.tex", "table.csv", "report.html"):
+        text = (tmp_path / name).read_text()
+        assert text.count("cannot leave an image out") == 1 and "sees (1)" not in text
+        assert name == "report.html" or str(tmp_path) not in text
+    assert "blind (1)" in (tmp_path / "table.md").read_text()
+
+
+def test_limit_takes_a_seeded_subset_with_its_own_features(table, tmp_path):
+    def measured(seed):
+        settings = {"limit": 60, "seed": seed, "num_seeds": 1, "keep_scores": True}
+        results = experiment.run(make_config(rows=[row("jec")], **table, **settings), tmp_path)
+        assert results["sizes"]["fitted"] + results["sizes"]["measured"] == 60
+        assert results["metrics"]["jec"]["AR@2"] > 0.6
+        return np.load(tmp_path / f"scores/seed-{seed}/1-jec.npz")["images"].tolist()
+
+    assert measured(0) == measured(0) != measured(1)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tagjax.api import answers
 from tagjax.config import experiment as make_config
 from tagjax.config import row
 from tagjax.reports import tables
-from tagjax.runner import experiment, finished
+from tagjax.runner import experiment, workdir
 from tests.helpers import clustered
 
 FEATURES, COMPLETE = clustered()
@@ -90,7 +90,7 @@ def test_a_researchers_own_pair_is_measured_alike(run, tmp_path, protocol):
 
 
 def test_scores_resume_but_not_across_a_change_of_truth(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(finished.FinishedBatches, "remove", lambda _: None)
+    monkeypatch.setattr(workdir, "finish", lambda _: None)
     first, second = run(row("tagvote")), run(row("tagvote"))
     assert second["timings"]["resumed"] and first["metrics"] == second["metrics"]
     write(tmp_path / "truth.jsonl", COMPLETE[:, :6])
@@ -121,7 +121,7 @@ def test_an_unusable_truth_is_named(run, tmp_path, truth, message):
 
 
 def test_another_protocol_says_that_it_ignores_the_truth(run):
-    with pytest.warns(UserWarning, match="Only the protocols real and answers read truth"):
+    with pytest.warns(UserWarning, match="The truth is not read"):
         run(row("most_frequent"), protocol="single_positive")
 
 
@@ -149,7 +149,9 @@ def test_answers_tells_a_method_only_what_it_asks(run, tmp_path, monkeypatch, sp
     assert (fits == COMPLETE[images, tags]).all() and not GIVEN[images, tags].any()
     for measured in results["metrics"].values():
         assert [key for key in measured if "ECE" in key] == ["ECE@0", "ECE@10", "ECE@15", "ECE"]
+        assert measured["mAP_open@0"] == measured["mAP@0"]
+        assert measured.get("micro_F_open", 0) <= measured["micro_F"]
         assert measured["Brier"] == measured["Brier@15"] < measured["Brier@0"]
     assert "Learning from answers" in (tmp_path / "report.html").read_text()
-    with pytest.raises(tagjax.InputError, match="can use answers"):
+    with pytest.raises(tagjax.InputError, match="needs calibrate=True"):
         run(row("jec"), protocol="answers")

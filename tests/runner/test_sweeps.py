@@ -67,6 +67,13 @@ def test_every_row_gets_the_budget_of_the_largest_grid(table, tmp_path):
     assert [len(each["trials"]) for each in searches.values()] == [3, 3, 3]
 
 
+def test_a_tie_is_said(table, tmp_path):
+    config = experiment(rows=[row((fit, score), sign=grid(-1, 1, 2))], **table, num_seeds=1)
+    with pytest.warns(UserWarning, match="a tie: 2 of 3 settings"):
+        results = tagjax.run(config, tmp_path)
+    assert results["searches"]["fit"]["tied"] == [{"sign": 2}] and "tie" in tagjax.table(results)
+
+
 def test_a_cut_sweep_resumes(table, tmp_path, monkeypatch):
     config = experiment(rows=[row((fit, score), ridge=grid(1, 10, 100))], **table, num_seeds=1)
     put = finished.FinishedTrials.put

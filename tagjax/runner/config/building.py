@@ -1,16 +1,17 @@
 """An experiment's config and its rows. The defaults of every key are here."""
 
 import dataclasses
+import fnmatch
 import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ml_collections import ConfigDict
+from ml_collections import ConfigDict, FieldReference
 
 from tagjax.api.fitting import make_options
 from tagjax.api.prediction import MAX_TAGS
-from tagjax.errors import InputError, check_choice
+from tagjax.errors import InputError, check_choice, check_number
 from tagjax.methods import own
 from tagjax.methods.grids import GRIDS
 from tagjax.runner import search
@@ -26,14 +27,17 @@ _DEFAULTS: dict[str, Any] = {
     "image_column": "",
     "tags_column": "",
     "wordnet": False,  # Stem the tags, and drop those that are not in WordNet.
-    "min_uses": 0,  # Then drop the tags that fewer images have.
+    "limit": 0,  # Use this many images, drawn by `seed`.
+    "min_uses": 0,  # Drop the tags that fewer images have.
     "backbone": "dinov2_small",
     "weights": "",  # A folder with the backbone's weights, in place of a download.
     "backbone_dtype": "float32",  # Or "bfloat16" or "auto", as for `embed`.
-    "features": "",  # A .npy file with one row per image, in place of the backbone.
-    # Or "own_images", "annotation", "real", "single_positive", "biased" or "answers".
-    "protocol": "completion",
-    "truth": "",  # "real" and "answers": a table of complete tags, in place of the benchmark's.
+    "features": "",  # A .npy file with a row per image, or a folder of SOURCE_BACKBONE.npy.
+    "dimensions": 0,  # Keep only so many of the features' columns, which makes them weak.
+    "protocol": "completion",  # One of `protocols.PROTOCOLS`.
+    "truth": "",  # A table of complete tags, in place of the benchmark's.
+    "truth_vocabulary": False,  # Drop the source's tags that the truth does not cover.
+    "propensities": (0.05, 0.6),  # "owner": each tag's is log-uniform in this range, or is one.
     "num_answers": 50,  # "answers": how many each tag gets, in rounds of ten.
     "split": "test",  # Or "validation", to choose settings on.
     "seed": 0,  # The first seed.
@@ -45,10 +49,14 @@ _DEFAULTS: dict[str, Any] = {
     "table_n": 2,  # The N of the table, and of the report's images.
     "showcase": (),  # The rows whose tags the report shows under images; by default the best.
     "measures": {},  # A name -> your own function of (scores, truth, known).
+    "columns": (),  # The measures of the table; by default the protocol's and your own.
     "main_measure": "",  # What searches choose by; by default AR@table_n, F or mAP.
     "lower_is_better": (),  # The names of your measures that are losses.
     "budget": 0,  # The most settings that a row tries; by default the largest grid's, or 16.
     "keep_scores": False,  # Write each row's scores and per-image measures.
+    "cells": {},  # A name -> keys that differ from these. Each cell is run as an experiment.
+    "only": "",  # The cells to run, as patterns such as "ucmerced-*,*-biased".
+    "config_file": "",  # The file that made the config, where config.json finds its functions.
     "coordinator": "",  # For several hosts, host 0's "address:port", or "auto" on a TPU pod.
     "num_hosts": 1,
     "host": 0,  # Which of them this is.
@@ -61,6 +69,8 @@ def row(
     *,
     top: int = 0,
     max_tags: int = MAX_TAGS,
+    calibrate: bool = False,
+    propensity: float | None = None,
     finetune_epochs: int = 0,
     finetune_rate: float = 3e-5,
     **options: Any,
@@ -68,12 +78,13 @@ def row(
     """A row of the results table.
 
     Args:
-        method: A method's name, or your own pair of functions: `fit(features, tags, seed=seed,
-            **options)` returns anything, and `score(that, features, known)` returns [q, n].
+        method: A method's name, or your own pair of functions, as `tagjax.fit` takes it.
         label: The row's name; by default the method's.
         top: Exactly this many tags per image, or 0 to let the method pick. "completion" and
             "own_images" take the top `max_n` instead.
         max_tags: The most that the method may pick.
+        calibrate: Turn the scores into confidences, as `tagjax.fit` does.
+        propensity: The share of the tags that fit which are given, if that is not to be estimated.
         finetune_epochs: For "ria", the epochs to go on for with the backbone learning too.
         finetune_rate: Their learning rate.
         **options: The method's options. Those given as a `grid`, `uniform` or `log_uniform` are
@@ -91,9 +102,12 @@ def row(
     row_config = ConfigDict(
         {"method": method, "options": options, "top": top, "max_tags": max_tags}
     )
+    if propensity is not None:
+        check_number("propensity", propensity, high=1)
+    row_config.update(calibrate=calibrate, propensity=FieldReference(propensity, float))
     row_config.update(finetune_epochs=finetune_epochs, finetune_rate=finetune_rate)
     for option, values in space.items():
-        set_search(row_config, option, search.Searched(values))
+        set_search(row_config, option, values)
     return label or name, row_config
 
 
@@ -115,14 +129,10 @@ def tuned(method: str | own.Pair, label: str = "", **settings: Any) -> tuple[str
 
 def experiment(source: str, rows: Sequence[tuple[str, ConfigDict]], **settings: Any) -> ConfigDict:
     """A config that runs `rows` on `source`: a benchmark's name, a folder or a tag table."""
-    for name in settings:
-        check_choice("config key", name, _DEFAULTS)
-    given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in settings.items()}
-    measures = given.pop("measures", {})
-    if not (isinstance(measures, Mapping) and all(map(callable, measures.values()))):
-        raise InputError('measures must map names to functions, as in {"name": function}.')
-    config = ConfigDict({"source": str(source)} | _DEFAULTS | given)
-    config.measures, config.rows = _in_order(measures), _in_order({})
+    given = _as_keys({"source": str(source)} | _DEFAULTS | settings)
+    cells = {name: _as_keys(keys) for name, keys in given.pop("cells").items()}
+    config = ConfigDict(given)
+    config.cells, config.rows = _in_order(cells), _in_order({})
     for label, row_config in rows:
         if label in config.rows:
             raise InputError(f"Two rows have the label {label!r}; give one of them another.")
@@ -130,15 +140,29 @@ def experiment(source: str, rows: Sequence[tuple[str, ConfigDict]], **settings: 
     return config
 
 
+def cells_of(config: ConfigDict) -> dict[str, ConfigDict]:
+    """The experiment of each cell that `config.only` picks."""
+    patterns = [pattern.strip() for pattern in (config.only or "*").split(",")]
+    for pattern in patterns:
+        if not fnmatch.filter(config.cells, pattern):
+            check_choice("cell", pattern, list(config.cells))
+    shared = dict(config.items()) | {"cells": {}, "only": ""}
+    return {
+        name: ConfigDict(shared | dict(keys.items()))
+        for name, keys in config.cells.items()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+    }
+
+
 def space_of(row_config: ConfigDict) -> search.Space:
     """The options that a row searches, with their values or ranges."""
     return row_config.search.to_dict() if "search" in row_config else {}
 
 
-def set_search(row_config: ConfigDict, option: str, searched: search.Searched | None) -> None:
-    """Has the row search these values of an option, or with None, leave it as it is."""
-    space = {**space_of(row_config), option: searched and searched.values}
-    space = {name: values for name, values in space.items() if values}
+def set_search(row_config: ConfigDict, option: str, values: Any) -> None:
+    """Has the row search these values or this range of an option, or with None, not search it."""
+    space = {**space_of(row_config), option: values}
+    space = {name: each for name, each in space.items() if each}
     strategy = row_config.get("strategy", "grid") if search.size(space) < math.inf else "random"
     for key in {"search", "strategy"} & set(row_config):
         del row_config[key]
@@ -150,6 +174,23 @@ def with_options(row_config: ConfigDict, setting: search.Setting) -> ConfigDict:
     """The row that has `setting` among its options, and searches nothing."""
     fixed = {k: v for k, v in row_config.items() if k not in ("search", "strategy")}
     return ConfigDict(fixed | {"options": row_config.options.to_dict() | setting})
+
+
+def _as_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked keys, each with its default's type, as overrides go by that."""
+    keys = dict(settings)
+    for name, value in settings.items():
+        check_choice("config key", name, ["source", *_DEFAULTS])
+        if isinstance(value, os.PathLike):
+            keys[name] = os.fspath(value)
+        elif isinstance(_DEFAULTS.get(name), tuple):
+            keys[name] = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if "measures" in keys:
+        measures = keys["measures"]
+        if not (isinstance(measures, Mapping) and all(map(callable, measures.values()))):
+            raise InputError('measures must map names to functions, as in {"name": function}.')
+        keys["measures"] = _in_order(measures)
+    return keys
 
 
 def _in_order(values: Mapping[str, Any]) -> ConfigDict:

@@ -1,0 +1,1 @@
+"""What a config may say: its keys, its protocols, its files and its flags."""
