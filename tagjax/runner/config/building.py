@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import inspect
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -85,11 +86,14 @@ def row(
         max_tags: The most that the method may pick.
         calibrate: Turn the scores into confidences, as `tagjax.fit` does.
         propensity: The share of the tags that fit which are given, if that is not to be estimated.
+            A method with an option of this name takes it as that.
         finetune_epochs: For "ria", the epochs to go on for with the backbone learning too.
         finetune_rate: Their learning rate.
         **options: The method's options. Those given as a `grid`, `uniform` or `log_uniform` are
             chosen on validation data.
     """
+    if propensity is not None and _has_option(method, "propensity"):
+        options, propensity = options | {"propensity": propensity}, None
     space = {k: v.values for k, v in options.items() if isinstance(v, search.Searched)}
     options = {name: value for name, value in options.items() if name not in space}
     if isinstance(method, str):
@@ -174,6 +178,12 @@ def with_options(row_config: ConfigDict, setting: search.Setting) -> ConfigDict:
     """The row that has `setting` among its options, and searches nothing."""
     fixed = {k: v for k, v in row_config.items() if k not in ("search", "strategy")}
     return ConfigDict(fixed | {"options": row_config.options.to_dict() | setting})
+
+
+def _has_option(method: str | own.Pair, name: str) -> bool:
+    if isinstance(method, str):
+        return hasattr(make_options(method, {}), name)
+    return bool(own.name_of(method)) and name in inspect.signature(method[0]).parameters
 
 
 def _as_keys(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -60,12 +60,10 @@ def from_saved(saved: dict[str, Any]) -> ConfigDict:
     """The config of a run's JSON. Keys and options that are newer than it take their defaults."""
     rows = []
     for label, keys in saved["rows"].items():
-        settings = {k: v for k, v in keys.items() if k not in ("options", "search", "strategy")}
         space = keys.get("search", {}).items()
         searched = {k: search.Searched(v if isinstance(v, dict) else tuple(v)) for k, v in space}
-        rows.append(building.row(label=label, **settings, **keys["options"] | searched))
-        if searched:
-            rows[-1][1].strategy = keys["strategy"]
+        rows.append(building.row(keys["method"], label, **keys["options"] | searched))
+        rows[-1][1].update({k: v for k, v in keys.items() if k not in ("options", "search")})
     keys = {key: value for key, value in saved.items() if key != "rows"}
     return building.experiment(rows=rows, **keys)
 
