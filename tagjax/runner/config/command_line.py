@@ -15,7 +15,8 @@ def apply(config: ConfigDict, argv: Sequence[str]) -> list[str]:
     argv, of_rows = list(argv), []
     for label in sorted(config.rows, key=len, reverse=True):
         row, start = config.rows[label], rf"(--?(?:no)?config\.rows)\.{re.escape(label)}\."
-        quoted = repr(label).replace("=", r"\x3d")  # A key is Python, and ends at the first "=".
+        # A flag's name is read as Python, and can hold no space or "=".
+        quoted = repr(label).replace("=", r"\x3d").replace(" ", r"\x20")
         for place, argument in enumerate(argv):
             if match := re.match(rf"{start}((options|search)\.(\w+))?", argument):
                 argv[place] = f"{match[1]}[{quoted}].{match[2] or ''}{argument[match.end() :]}"
