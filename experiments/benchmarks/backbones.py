@@ -25,7 +25,7 @@ from tagjax import backbones
 from tagjax.api import runtime
 from tagjax.backbones import precision
 from tagjax.io.photos import images
-from tagjax.numerics import batching
+from tagjax.numerics import batching, sharding
 from tests.peers import backbone_peers
 
 _NAMES = flags.DEFINE_list(
@@ -48,7 +48,7 @@ def _ours(name: str, folder: Path, dtype: str) -> Run:
     backbone, pixels = backbones.find(name), _pixels(name)
     network = backbone.load(folder, dtype)
     batches = [pixels[part] for part in batching.slices(len(pixels), backbone.batch_size)]
-    return lambda: np.concatenate([*batching.device_map(lambda x: np.asarray(network(x)), batches)])
+    return lambda: np.concatenate([*sharding.device_map(lambda x: np.asarray(network(x)), batches)])
 
 
 def _run(network: Network, schedule: Schedule, pixels: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from experiments import common
 from experiments.benchmarks import device_peers
 from tagjax import types
 from tagjax.api import runtime
-from tagjax.numerics import batching, neighbors, ridge, sharding
+from tagjax.numerics import neighbors, ridge, sharding
 from tagjax.numerics.projection import normalize_rows
 from tests import generated
 
@@ -115,7 +115,7 @@ def rebuild(normalized: np.ndarray, tags: types.Tags, count: int) -> dict[str, f
 
 def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too.
-    scale = 1 if batching.on_cpu() else 16
+    scale = sharding.choose(1, 16)
     with tempfile.TemporaryDirectory() as folder:
         features, tags = generated.collection(Path(folder, "features.npy"), 100_000, TAGS, DIM)
         normalized = normalize_rows(features)

@@ -15,7 +15,7 @@ import numpy as np
 
 from tagjax.io import files
 from tagjax.io.storage import cache_limit
-from tagjax.numerics import batching
+from tagjax.numerics import batching, sharding
 
 
 def keep_compiled_programs() -> None:
@@ -30,17 +30,17 @@ def keep_compiled_programs() -> None:
 def compile_times() -> Iterator[list[float]]:
     """A list that gains the seconds of each compilation, or fetch from the cache, in the block."""
     timers, seconds = _compile_timers(), list[float]()
-    timers[id(seconds)] = seconds
+    timers[token := object()] = seconds
     try:
         yield seconds
     finally:
-        del timers[id(seconds)]
+        del timers[token]
 
 
 @functools.cache
-def _compile_timers() -> dict[int, list[float]]:
+def _compile_timers() -> dict[object, list[float]]:
     """The lists that gain each compilation. They share a listener, as JAX 0.7 cannot remove one."""
-    timers: dict[int, list[float]] = {}
+    timers: dict[object, list[float]] = {}
 
     def note(event: str, duration_secs: float, **_: Any) -> None:
         if event.endswith("/backend_compile_duration"):
@@ -77,12 +77,11 @@ def versions(*others: str) -> dict[str, str]:
 
 def device() -> str:
     """A description of the hardware that JAX runs on."""
-    if not batching.on_cpu():
-        return f"{jax.device_count()} x {jax.devices()[0].device_kind}"
     name = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, IndexError):
         name = Path("/proc/cpuinfo").read_text().split("model name\t: ")[1].splitlines()[0]
-    return f"CPU, {batching.cores()} cores of {name}"
+    accelerators = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    return sharding.choose(f"CPU, {batching.cores()} cores of {name}", accelerators)
 
 
 def peak_memory() -> int | None:

@@ -1,5 +1,6 @@
 """Convolution and pooling over [batch, height, width, channels], with PyTorch's padding."""
 
+import functools
 import itertools
 
 import jax
@@ -9,7 +10,6 @@ from flax import nnx
 from jax import Array
 
 from tagjax.backbones.weights import Affine
-from tagjax.numerics import batching
 from tagjax.numerics.products import matmul
 
 _BAND_TILES = 112
@@ -42,15 +42,22 @@ def convolve(x: Array, kernel: Array, stride: int) -> Array:
     On a CPU, XLA's convolution falls well short of its matrix product at some shapes, and those go
     through products instead. The others run there in float32, which is no slower than bfloat16.
     """
+    on_cpu, plain = (functools.partial(f, stride=stride) for f in (_on_cpu, _by_xla))
+    return jax.lax.platform_dependent(x, kernel, cpu=on_cpu, default=plain)
+
+
+def _on_cpu(x: Array, kernel: Array, stride: int) -> Array:
     side, _, channels, _ = kernel.shape
-    positions = x[..., 0].size // stride**2
-    if batching.on_cpu():
-        if side == 1 or positions <= channels:
-            return _by_windows(x, kernel, stride)
-        kernel = kernel.astype(jnp.float32)
-        if (side, stride) == (3, 1) and channels >= 64 and x[0].size >= 1 << 18:
-            return _by_winograd(x, kernel)
-    x = x.astype(kernel.dtype)
+    if side == 1 or x[..., 0].size // stride**2 <= channels:
+        return _by_windows(x, kernel, stride)
+    kernel = kernel.astype(jnp.float32)
+    if (side, stride) == (3, 1) and channels >= 64 and x[0].size >= 1 << 18:
+        return _by_winograd(x, kernel)
+    return _by_xla(x, kernel, stride)
+
+
+def _by_xla(x: Array, kernel: Array, stride: int) -> Array:
+    x, side = x.astype(kernel.dtype), len(kernel)
     padding, layout = [(side // 2, side // 2)] * 2, ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(
         x,

@@ -12,8 +12,6 @@ from jax import Array
 from jax.typing import DTypeLike
 from scipy.special import erf
 
-from tagjax.numerics import batching
-
 # The weights of matrix products and convolutions. Norms, biases and positions stay in float32.
 _KERNELS = nnx.Any(nnx.PathContains("kernel"), nnx.PathContains("matrix"))
 _CPU_FLAGS = Path("/proc/cpuinfo")
@@ -45,8 +43,12 @@ def round_to(x: Array, dtype: DTypeLike) -> Array:
 
     XLA's conversion there takes several more instructions, for ties and for NaN's payload.
     """
-    if not (x.dtype == jnp.float32 and dtype == jnp.bfloat16 and batching.on_cpu()):
+    if not (x.dtype == jnp.float32 and dtype == jnp.bfloat16):
         return x.astype(dtype)
+    return jax.lax.platform_dependent(x, cpu=_round_by_bits, default=lambda x: x.astype(dtype))
+
+
+def _round_by_bits(x: Array) -> Array:
     bits = (jax.lax.bitcast_convert_type(x, jnp.uint32) + 0x8000) >> 16
     return jax.lax.bitcast_convert_type(bits.astype(jnp.uint16), jnp.bfloat16)
 

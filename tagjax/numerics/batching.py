@@ -3,10 +3,11 @@
 import collections
 import contextlib
 import contextvars
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 T = TypeVar("T")
 U = TypeVar("U")
 
+_NUMPY_ROWS = 4096
 _CHUNK_SIZE = contextvars.ContextVar("chunk_size", default=0)
 
 
@@ -60,6 +62,20 @@ def pad(array: np.ndarray, rows: int) -> np.ndarray:
     padded = np.zeros((rows, *array.shape[1:]), array.dtype)
     padded[: len(array)] = array
     return padded
+
+
+def in_numpy(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
+    """`formula(*rows, *shared)` for trees of NumPy arrays, on 4,096 rows at a time."""
+    count, results = len(jax.tree.leaves(rows)[0]), None
+    if count <= _NUMPY_ROWS:
+        return formula(*rows, *shared)
+    for part in slices(count, _NUMPY_ROWS):
+        some = formula(*jax.tree.map(operator.itemgetter(part), rows), *shared)
+        if results is None:
+            results = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), some)
+        for whole, piece in zip(*map(jax.tree.leaves, (results, some)), strict=True):
+            whole[part] = piece
+    return results
 
 
 def parallel_map(

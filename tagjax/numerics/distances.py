@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
-from tagjax.numerics import batching, residency, reuse, sharding
+from tagjax.numerics import batching, reuse, sharding
 from tagjax.numerics.projection import normalize_rows
 from tagjax.numerics.sparse import to_matrix
 from tagjax.types import Blocks
@@ -99,7 +99,7 @@ def map_distances(
         result = function(*memo.once("distances", part.start, lambda: measure(part)))
         return jax.tree.map(lambda array: jax.device_get(array)[: part.stop - part.start], result)
 
-    parts: Iterator[T] = batching.device_map(
+    parts: Iterator[T] = sharding.device_map(
         batch, batching.slices(len(self_index), size) or [slice(0, 0)]
     )
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
@@ -127,9 +127,9 @@ def affinity(distances: np.ndarray) -> np.ndarray:
 
 def _columns(block: np.ndarray) -> Array:
     """A block of the pool, transposed, on the devices. It stays there if there is room."""
-    if not residency.fits(block.nbytes):
+    if not sharding.fits(block.nbytes):
         return sharding.replicate(block.T)
-    return residency.kept(block, "columns", lambda: sharding.replicate(block.T.copy()))
+    return sharding.kept(block, "columns", lambda: sharding.replicate(block.T.copy()))
 
 
 def _prepare(means: Blocks, features: Blocks) -> Blocks:

@@ -6,13 +6,13 @@ search would be as fast, there is no index.
 """
 
 import importlib.util
-import weakref
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tagjax.numerics import batching
+from tagjax.numerics import batching, sharding
 
 SMALLEST_POOL = 30_000
 _RECALL = 0.97  # On the sample, to leave a margin over 0.95.
@@ -20,7 +20,6 @@ _SAMPLE = 256
 _MAX_PROBED = 0.15  # Of the lists.
 
 Exact = Callable[[np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]
-_INDEXES: dict[tuple[int, int], "Index | None"] = {}
 
 
 class Index(NamedTuple):
@@ -38,12 +37,11 @@ class Index(NamedTuple):
 
 def index_of(pool: np.ndarray, k: int, exact: Exact) -> Index | None:
     """The pool's index, which is built on first use and lives as long as the array does."""
-    if len(pool) < SMALLEST_POOL or not batching.on_cpu() or not importlib.util.find_spec("faiss"):
+    if len(pool) < sharding.choose(SMALLEST_POOL, math.inf) or not importlib.util.find_spec(
+        "faiss"
+    ):
         return None
-    if (key := (id(pool), k)) not in _INDEXES:
-        _INDEXES[key] = _build(pool, k, exact)
-        weakref.finalize(pool, _INDEXES.pop, key, None)
-    return _INDEXES[key]
+    return sharding.kept(pool, f"index for {k}", lambda: _build(pool, k, exact))
 
 
 def _build(pool: np.ndarray, k: int, exact: Exact) -> Index | None:

@@ -62,9 +62,9 @@ def exact(queries: Rows, pool: np.ndarray, k: int, exclude: np.ndarray) -> np.nd
 
 
 def _search(queries: Rows, pool: np.ndarray, k: int, exclude: np.ndarray) -> _Best:
-    width = _POOL_BLOCK if batching.on_cpu() else 8 * _POOL_BLOCK
+    width = sharding.choose(_POOL_BLOCK, 8 * _POOL_BLOCK)
     batches = list(sharding.row_batches((queries, exclude), sharding.batch(128, 2048)))
-    placed = sharding.resident(pool) if len(pool) <= width or not batching.on_cpu() else pool
+    placed = sharding.resident(pool) if len(pool) <= width else sharding.stage(pool, keep=True)
     best: list[_Best | None] = [None] * len(batches)
 
     def merge(block: tuple, i: int) -> _Best:
@@ -74,7 +74,7 @@ def _search(queries: Rows, pool: np.ndarray, k: int, exclude: np.ndarray) -> _Be
         rows = placed if len(pool) <= width else sharding.take(placed, np.r_[part])
         rows, start = sharding.replicate((rows, part.start))
         block = rows, _half_norms(rows), start
-        best = list(batching.device_map(functools.partial(merge, block), range(len(batches))))
+        best = list(sharding.device_map(functools.partial(merge, block), range(len(batches))))
     return sharding.join_rows(best, len(queries))
 
 

@@ -23,12 +23,22 @@ def sums(
     `design` is `sharded`, and `size` is as in `sharding.map_rows`. A CPU adds the batches' sums in
     float64. An accelerator adds them in float32, and keeps them.
     """
+    return sharding.choose(_in_float64, _on_device)(design, features, targets, shared, size)
+
+
+def _in_float64(
+    design: Any, features: np.ndarray, targets: types.Tags, shared: Any, size: int
+) -> Any:
     totals: Any = 0.0, 0.0
-    if batching.on_cpu():
-        for part in batching.slices(len(features), _ROWS):
-            x = sharding.map_rows(design, (features[part],), *shared, size=size)
-            totals = totals[0] + (x.T @ x).astype(float), totals[1] + (targets[part].T @ x)
-        return totals[0], totals[1].astype(float)
+    for part in batching.slices(len(features), _ROWS):
+        x = sharding.map_rows(design, (features[part],), *shared, size=size)
+        totals = totals[0] + (x.T @ x).astype(float), totals[1] + (targets[part].T @ x)
+    return totals[0], totals[1].astype(float)
+
+
+def _on_device(
+    design: Any, features: np.ndarray, targets: types.Tags, shared: Any, size: int
+) -> Any:
     staged, totals, shared = sharding.stage(features), None, sharding.resident(shared)
     for part in batching.slices(len(features), sharding.batch(size, 16 * size)):
         rows = np.arange(part.start, part.stop)

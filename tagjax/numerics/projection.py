@@ -3,7 +3,6 @@
 A CPU works in NumPy, and learns in float64. An accelerator runs the same formulas in float32.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ from scipy import linalg
 
 from tagjax.numerics import batching, reuse, sharding
 from tagjax.numerics.sharding import Rows
-from tagjax.types import Blocks, take
+from tagjax.types import Blocks
 
 _ROWS = 4096
 
@@ -56,12 +55,12 @@ def scale(scaling: Scaling, features: Blocks) -> np.ndarray:
 
 def normalize(scaling: Scaling, features: Blocks) -> np.ndarray:
     """The scaled features, with each row at unit length (or zero, at the mean)."""
-    return _in_numpy(_normalize, features, scaling)
+    return batching.in_numpy(_normalize, (features,), scaling)
 
 
 def pipe_normalized(scaling: Scaling, features: Blocks) -> Rows:
     """`normalize`, for a kernel to read."""
-    return _pipe(_normalize, features, scaling)
+    return sharding.pipe_formula(_normalize, (features,), scaling)
 
 
 @reuse.reused
@@ -73,10 +72,10 @@ def fit_projection(features: Blocks, dim: int) -> Projection:
         block = features[name]
         kept = min(max(dim // (len(features) - done), 1), *block.shape)
         dim -= kept
-        learn = _principal_axes if batching.on_cpu() else _principal_axes_on_device
+        learn = sharding.choose(_principal_axes, _principal_axes_on_device)
         mean, variances, directions = learn(block, kept)
         # Directions that the training images do not span are arbitrary, so they are left out.
-        of_largest, of_mean = (1e-9, 1e-13) if batching.on_cpu() else (1e-6, 1e-11)
+        of_largest, of_mean = sharding.choose((1e-9, 1e-13), (1e-6, 1e-11))
         spanned = variances > max(of_largest * variances.max(), of_mean * (mean @ mean))
         spread = np.sqrt(variances[spanned].sum()) or 1.0
         means[name] = mean.astype(np.float32)
@@ -91,7 +90,7 @@ def project(projection: Projection, features: Blocks) -> np.ndarray:
 
 def pipe_projected(projection: Projection, features: Blocks) -> Rows:
     """`project`, for a kernel to read."""
-    return _pipe(_project, features, projection)
+    return sharding.pipe_formula(_project, (features,), projection)
 
 
 def normalize_rows(matrix: Any) -> Any:
@@ -102,9 +101,8 @@ def normalize_rows(matrix: Any) -> Any:
 
 def eigh(matrix: Rows) -> tuple[np.ndarray, np.ndarray]:
     """A symmetric matrix's eigenvalues, in rising order, and its eigenvectors as columns."""
-    if batching.on_cpu():
-        return linalg.eigh(np.asarray(matrix), driver="evd")
-    return jax.device_get(_eigh(sharding.stage(matrix)))
+    solve: Any = sharding.choose(lambda x: linalg.eigh(np.asarray(x), driver="evd"), _eigh)
+    return jax.device_get(solve(sharding.stage(matrix)))
 
 
 def _join(blocks: list[Any]) -> Any:
@@ -112,28 +110,13 @@ def _join(blocks: list[Any]) -> Any:
 
 
 def _normalize(features: Blocks, scaling: Scaling) -> np.ndarray:
-    return normalize_rows(scale(scaling, features))
+    return normalize_rows(scale(scaling, features)).astype(np.float32)
 
 
 def _project(features: Blocks, projection: Projection) -> np.ndarray:
     means, axes = projection
-    return normalize_rows(
-        _join([(features[n] - means[n][None]) @ axes[n] for n in sorted(features)])
-    )
-
-
-def _in_numpy(formula: Callable[..., Any], features: Blocks, fitted: Any) -> np.ndarray:
-    count = len(next(iter(features.values())))
-    result = np.empty((count, formula(take(features, slice(0)), fitted).shape[1]), np.float32)
-    for part in batching.slices(count, _ROWS):
-        result[part] = formula(take(features, part), fitted)
-    return result
-
-
-def _pipe(formula: Callable[..., Any], features: Blocks, fitted: Any) -> Rows:
-    if batching.on_cpu():
-        return _in_numpy(formula, features, fitted)
-    return sharding.pipe_formula(formula, (features,), fitted)
+    projected = _join([(features[n] - means[n][None]) @ axes[n] for n in sorted(features)])
+    return normalize_rows(projected).astype(np.float32)
 
 
 def _principal_axes(block: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,7 +10,6 @@ import contextvars
 import functools
 import hashlib
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -18,7 +17,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from tagjax.numerics import batching
+from tagjax.numerics import batching, sharding
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,7 +35,6 @@ class _Store:
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.sizes = collections.Counter[Hashable]()
-        self.digests: dict[int, tuple[weakref.ref, Hashable]] = {}  # Of constant arrays, by id.
         self._values = collections.defaultdict[Hashable, dict[Hashable, Any]](dict)
         self._lock = threading.Lock()
 
@@ -108,7 +106,7 @@ def memo(*data: Any) -> Memo:
     """The memo of the problem that `data` define: arrays, numbers, and tuples or dicts of them."""
     store = _STORE.get()
     # The size of a batch decides how what is kept is laid out.
-    return Memo(store, store and _identify((data, batching.chunk_size()), store))
+    return Memo(store, store and _identify((data, batching.chunk_size())))
 
 
 def reused(function: Callable[P, T]) -> Callable[P, T]:
@@ -123,25 +121,23 @@ def reused(function: Callable[P, T]) -> Callable[P, T]:
 
 def digest(data: Any) -> bytes:
     """The SHA-256 of what `memo` would take, which is the same in any process."""
-    return hashlib.sha256(repr(_identify(data, _Store(0))).encode()).digest()
+    return hashlib.sha256(repr(_identify(data)).encode()).digest()
 
 
-def _identify(value: Any, store: _Store) -> Hashable:
+def _identify(value: Any) -> Hashable:
     """A small key, which is equal only for values of equal content."""
     if isinstance(value, Mapping):
-        return _identify(tuple(value.items()), store)
+        return _identify(tuple(value.items()))
     if isinstance(value, tuple | list):
-        return tuple(_identify(item, store) for item in value)
+        return tuple(_identify(item) for item in value)
     if sparse.issparse(value):
-        return value.format, value.shape, _identify(_arrays(value), store)
+        return value.format, value.shape, _identify(_arrays(value))
     if not isinstance(value, np.ndarray | jax.Array):
         return value
     if not _is_constant(value):
         return _digest(value)
     # A pool is named in every batch's search, and is too large to be read again for each.
-    if (place := id(value)) not in (digests := store.digests):
-        digests[place] = weakref.ref(value, lambda _: digests.pop(place)), _digest(value)
-    return digests[place][1]
+    return sharding.kept(value, "digest", lambda: _digest(value))
 
 
 def _digest(array: Any) -> Hashable:

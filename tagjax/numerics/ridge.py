@@ -61,23 +61,9 @@ def fit_anchored(
 ) -> Ridge:
     """As `fit_exact`, with `count` anchors, found among the first rows of a random `order` [m]."""
     anchors = _centres(normalized[order[: 16 * count]], count)
-    if not batching.on_cpu():
-        whitener = _prior_whitener(sharding.resident(anchors))
-        sums = normal_equations.sums(
-            _whitened_rows, normalized, targets, anchors, whitener, size=512
-        )
-        solved = [_solve_whitened(*sums, whitener, sharding.stage(float(p))) for p in penalties]
-        fitted = sharding.fetch(_stack(solved))
-        return Ridge(anchors, fitted[0], None, fitted[1])
-    # The normal equations square the condition number, so a CPU solves them in float64.
-    covariance, correlations = normal_equations.sums(
-        _kernel_rows, normalized, targets, anchors, size=512
-    )
-    prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(len(anchors))
-    factors = [linalg.cholesky(covariance + penalty * prior, lower=True) for penalty in penalties]
-    weights = [linalg.cho_solve((f, True), correlations.T).astype(np.float32) for f in factors]
-    whiteners = [linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
-    return Ridge(anchors, np.array(weights, order="C"), None, np.array(whiteners, np.float32))
+    fit = sharding.choose(_fit_in_float64, _fit_whitened)
+    weights, whiteners = fit(normalized, targets, penalties, anchors)
+    return Ridge(anchors, weights, None, whiteners)
 
 
 def predict(ridge: Ridge, normalized: Rows, self_index: np.ndarray, targets: Rows) -> list[Rows]:
@@ -86,9 +72,39 @@ def predict(ridge: Ridge, normalized: Rows, self_index: np.ndarray, targets: Row
     if ridge.leverages is not None:
         leverages = ridge.leverages[:, self_index].T
     # A CPU would copy each penalty's weights out of the stack again for every batch.
-    weights = sharding.replicate(list(ridge.weights)) if batching.on_cpu() else ridge.weights
+    weights = sharding.choose(lambda x: sharding.replicate(list(x)), lambda x: x)(ridge.weights)
     shared = ridge.anchors, weights, ridge.whiteners if (self_index >= 0).any() else None
     return sharding.pipe_rows(_predict, (normalized, self_index >= 0, leverages, targets), *shared)
+
+
+def _fit_in_float64(
+    normalized: np.ndarray,
+    targets: sparse.csr_array,
+    penalties: Sequence[float],
+    anchors: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights and whiteners. The normal equations square the condition number."""
+    covariance, correlations = normal_equations.sums(
+        _kernel_rows, normalized, targets, anchors, size=512
+    )
+    prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(len(anchors))
+    factors = [linalg.cholesky(covariance + penalty * prior, lower=True) for penalty in penalties]
+    weights = [linalg.cho_solve((f, True), correlations.T).astype(np.float32) for f in factors]
+    whiteners = [linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
+    return np.array(weights, order="C"), np.array(whiteners, np.float32)
+
+
+def _fit_whitened(
+    normalized: np.ndarray,
+    targets: sparse.csr_array,
+    penalties: Sequence[float],
+    anchors: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same in float32, for an accelerator."""
+    whitener = _prior_whitener(sharding.resident(anchors))
+    sums = normal_equations.sums(_whitened_rows, normalized, targets, anchors, whitener, size=512)
+    solved = [_solve_whitened(*sums, whitener, sharding.stage(float(p))) for p in penalties]
+    return sharding.fetch(_stack(solved))
 
 
 def _centres(sample: np.ndarray, count: int) -> np.ndarray:

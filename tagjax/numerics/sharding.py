@@ -1,8 +1,12 @@
-"""Sharding work over devices. A mesh has one axis, over images; a laptop's has one device."""
+"""Which device holds an array, and how work is sharded. No other module asks for the backend.
+
+A mesh has one axis, over images; a laptop's has one device.
+"""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +14,15 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tagjax.numerics import batching, residency
+from tagjax.numerics import batching
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 AXIS = "images"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
+_CPU_BYTES = 1 << 26  # A CPU's copy doubles the array's memory, and saves only copying it again.
+_ACCELERATOR_SHARE = 1 / 8
 
 # An array on its way from one kernel to the next. On an accelerator it stays there, as a JAX array.
 Rows = np.ndarray | Array
@@ -31,9 +40,69 @@ def global_mesh() -> Mesh:
     return Mesh(np.array(jax.devices()), (AXIS,))
 
 
-def batch(on_cpu: int, on_accelerator: int) -> int:
+def _on_cpu() -> bool:
+    return batching.on_cpu()
+
+
+def choose(for_cpu: T, for_accelerator: T) -> T:
+    """The size or the function that suits the devices. Traced code has `lax.platform_dependent`."""
+    return for_cpu if _on_cpu() else for_accelerator
+
+
+def rows_per_call(for_cpu: int, for_accelerator: int) -> int:
+    """The rows that one device gets in a call, within any `batching.limit`."""
+    size = choose(for_cpu, for_accelerator)
+    return min(size, batching.chunk_size() or size)
+
+
+def batch(for_cpu: int, for_accelerator: int) -> int:
     """The rows of one call, from how many a device of each kind should get."""
-    return batching.rows_per_call(on_cpu, on_accelerator) * local().size
+    return rows_per_call(for_cpu, for_accelerator) * local().size
+
+
+def device_map(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`batching.parallel_map` for calls that each hold device memory, and wait for their result.
+
+    XLA runs a loop of small operations on one core, so a CPU is kept busy by a call a core. An
+    accelerator needs two: one that it runs, and one that the host prepares.
+    """
+    return batching.parallel_map(function, items, choose(None, 2))
+
+
+def fits(size: int) -> bool:
+    """Whether an array of so many bytes may stay on each device. A larger one goes in batches."""
+    if _on_cpu():
+        return size <= _CPU_BYTES
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 8 << 30)
+    return size <= _ACCELERATOR_SHARE * memory
+
+
+class _Derived(weakref.finalize):
+    """What was made from an array. An array takes no attributes, so its finalizer holds them."""
+
+    def __init__(self, owner: Any):
+        self.values: dict[str, Any] = {}
+        super().__init__(owner, self.values.clear)
+
+    @classmethod
+    def of(cls, owner: Any) -> dict[str, Any]:
+        """The owner's values; empty if it has none."""
+        callbacks = (getattr(x, "__callback__", None) for x in weakref.getweakrefs(owner))
+        return {k: v for x in callbacks if isinstance(x, cls) for k, v in x.values.items()}
+
+
+def kept(owner: Any, name: str, make: Callable[[], T]) -> T:
+    """The result of `make`, made once and freed with `owner`, to which it must not refer.
+
+    The owner must not change afterwards, so a NumPy array is made read-only.
+    """
+    if name in (values := _Derived.of(owner)):
+        return values[name]
+    value = make()
+    _Derived(owner).values[name] = value
+    if isinstance(owner, np.ndarray):
+        owner.flags.writeable = False
+    return value
 
 
 def replicate(arrays: Any) -> Any:
@@ -48,22 +117,24 @@ def resident(arrays: Any) -> Any:
     """
 
     def place(array: Any) -> Any:
-        if not (isinstance(array, np.ndarray) and residency.fits(array.nbytes)):
+        if not (isinstance(array, np.ndarray) and fits(array.nbytes)):
             return array
         # On a CPU the result could share the array's memory, and would then keep it alive.
-        return residency.kept(array, "copy", lambda: replicate(array.copy()))
+        return kept(array, "copy", lambda: replicate(array.copy()))
 
     return jax.tree.map(place, arrays)
 
 
-def stage(arrays: Any) -> Any:
-    """Arrays or numbers for kernels to read. An accelerator gets those that it has room for."""
+def stage(arrays: Any, keep: bool = False) -> Any:
+    """Arrays or numbers for kernels to read. An accelerator gets those that it has room for.
+
+    With `keep`, they become `resident` there. A CPU reads them where they are.
+    """
 
     def place(array: Any) -> Any:
-        if batching.on_cpu() or not residency.fits(getattr(array, "nbytes", 0)):
+        if _on_cpu() or not fits(getattr(array, "nbytes", 0)):
             return array
-        copy = residency.find(array, "copy")
-        return replicate(array) if copy is None else copy
+        return replicate(resident(array) if keep else _Derived.of(array).get("copy", array))
 
     return jax.tree.map(place, arrays)
 
@@ -73,10 +144,10 @@ def fetch(arrays: Any) -> Any:
 
     def get(array: Any) -> Any:
         host = jax.device_get(array)
-        if isinstance(array, Array) and not batching.on_cpu() and residency.fits(array.nbytes):
+        if isinstance(array, Array) and not _on_cpu() and fits(array.nbytes):
             # A copy, because `array` now holds `host`, and would keep it alive.
             whole = NamedSharding(local(), WHOLE)
-            residency.kept(host, "copy", lambda: jax.device_put(array, whole, may_alias=False))
+            kept(host, "copy", lambda: jax.device_put(array, whole, may_alias=False))
         return host
 
     return jax.tree.map(get, arrays)
@@ -127,7 +198,7 @@ def sharded(split: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
             count = len(jax.tree.leaves(rows)[0])
             if padding := -count % local().size:
                 rows = jax.tree.map(lambda x: batching.pad(np.asarray(x), count + padding), rows)
-            if local().size > 1 or jax.process_count() > 1 or not batching.on_cpu():
+            if local().size > 1 or jax.process_count() > 1 or not _on_cpu():
                 rows, shared = (
                     jax.device_put(rows, NamedSharding(local(), SPLIT)),
                     replicate(shared),
@@ -160,7 +231,7 @@ def row_batches(rows: Any, size: int) -> Iterator[Any]:
     count = len(jax.tree.leaves(rows)[0])
 
     def cut(array: Rows, part: slice) -> Rows:
-        if batching.on_cpu() or not count:
+        if _on_cpu() or not count:
             return batching.pad(np.asarray(array)[part], size)
         if isinstance(array, np.ndarray):
             array, part = replicate(array[part]), slice(0, size)
@@ -178,7 +249,7 @@ def _cut(array: Array, start: Array, size: int) -> Array:
 def join_rows(batches: list[Any], count: int) -> Any:
     """The first `count` rows of some trees of arrays put end to end, as `Rows`."""
     size = sum(array.nbytes for array in jax.tree.leaves(batches))
-    if batching.on_cpu() or not residency.fits(size):
+    if _on_cpu() or not fits(size):
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *jax.device_get(batches))
     return _join(replicate(batches), count)
 
@@ -209,8 +280,8 @@ def pipe_rows(
 
 def pipe_formula(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
     """`pipe_rows` for a formula that takes NumPy's arrays or JAX's. A CPU compiles nothing."""
-    if batching.on_cpu():
-        return formula(*rows, *shared)
+    if _on_cpu():
+        return batching.in_numpy(formula, rows, *shared)
     return pipe_rows(_run_formula, (rows,), shared, formula=formula)
 
 
@@ -230,4 +301,4 @@ def _map(
 ) -> list[Any]:
     shared = replicate(resident(shared))
     batches = row_batches(rows, batch(size, 16 * size))
-    return list(batching.device_map(lambda x: finish(function(*x, *shared, **static)), batches))
+    return list(device_map(lambda x: finish(function(*x, *shared, **static)), batches))

@@ -6,26 +6,32 @@ import numpy as np
 from jax import Array
 
 from tagjax import types
-from tagjax.numerics import batching, residency, sharding
+from tagjax.numerics import sharding
 from tagjax.numerics.sharding import Rows
 from tagjax.numerics.sparse import RowLists, gather, mix_rows, to_row_lists
 
 
 def resident_lists(tags: types.Tags) -> RowLists:
     """`tags` on the devices, where they go once. They must not change afterwards."""
-    return residency.kept(tags, "lists", lambda: sharding.replicate(to_row_lists(tags)))
+    return sharding.kept(tags, "lists", lambda: sharding.replicate(to_row_lists(tags)))
 
 
 def mix(tags: types.Tags, rows: Rows, weights: Rows) -> Rows:
     """[q, n]: for each query, its `rows` [q, k] of `tags` [m, n], summed with `weights` [q, k]."""
-    if batching.on_cpu():
-        return mix_rows(tags, np.asarray(rows), np.asarray(weights))
-    return sharding.pipe_rows(_mix, (rows, weights), resident_lists(tags), width=tags.shape[1])
+    return sharding.choose(_mix_on_host, _mix_on_device)(tags, rows, weights)
 
 
 def select(tags: types.Tags, rows: np.ndarray) -> Rows:
     """tags[rows] as a dense [q, n], with zeros for a row of -1."""
     return mix(tags, rows.clip(0)[:, None], (rows >= 0)[:, None])
+
+
+def _mix_on_host(tags: types.Tags, rows: Rows, weights: Rows) -> Rows:
+    return mix_rows(tags, np.asarray(rows), np.asarray(weights))
+
+
+def _mix_on_device(tags: types.Tags, rows: Rows, weights: Rows) -> Rows:
+    return sharding.pipe_rows(_mix, (rows, weights), resident_lists(tags), width=tags.shape[1])
 
 
 @sharding.sharded(2)

@@ -35,9 +35,7 @@ def one_layer(monkeypatch):
 
 def lowered(module, inputs):
     graph, state = nnx.split(module)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batching, "on_cpu", lambda: False)
-        return products(lambda state, x: nnx.merge(graph, state)(x), state, inputs)
+    return products(lambda state, x: nnx.merge(graph, state)(x), state, inputs)
 
 
 # The others have no layer that these lack. The transformers resample their positions in float32.

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import sys
+import weakref
 
 import jax
 import numpy as np
@@ -15,7 +16,7 @@ from tagjax.api import runtime
 from tagjax.methods import correction
 from tagjax.methods.blend import cooccurrence, likelihoods, stacker, visual
 from tagjax.methods.blend.base_scorers import BaseScores
-from tagjax.numerics import batching, kernel, neighbors, projection, residency, ridge, sharding
+from tagjax.numerics import batching, kernel, neighbors, projection, ridge, sharding
 from tests.accelerator import as_on_accelerator
 from tests.helpers import FIXTURES, assert_lowers, clustered
 
@@ -139,7 +140,7 @@ def test_the_kernel_map_is_the_cpus_up_to_a_rotation():
 def test_a_pool_with_no_room_on_the_device_goes_in_batches(monkeypatch):
     model = tagjax.fit("lsr_img", FEATURES, TAGS)
     expected = tagjax.score(model, FEATURES[:3], TAGS[:3])
-    monkeypatch.setattr(residency, "fits", lambda size: False)
+    monkeypatch.setattr(sharding, "_CPU_BYTES", -1)
     monkeypatch.setattr(neighbors, "_POOL_BLOCK", 60)
     np.testing.assert_allclose(tagjax.score(model, FEATURES[:3], TAGS[:3]), expected, atol=1e-5)
 
@@ -152,10 +153,11 @@ def test_a_devices_copy_goes_with_its_array():
         assert isinstance(sharding.resident(fetched), jax.Array) and sum(sizes) == uploaded.nbytes
     with pytest.raises(ValueError, match="read-only"):
         uploaded[0] = 2
-    keys = {(id(uploaded), "copy"), (id(fetched), "copy")}
+    copies = [weakref.ref(sharding.resident(array)) for array in (uploaded, fetched)]
+    assert all(copy() is not None for copy in copies)
     del uploaded, fetched
     gc.collect()
-    assert not keys & residency._KEPT.keys()
+    assert all(copy() is None for copy in copies)
 
 
 def test_chunk_size_and_two_calls_in_flight_bound_an_accelerators_work():
@@ -164,5 +166,5 @@ def test_chunk_size_and_two_calls_in_flight_bound_an_accelerators_work():
         with batching.limit(10):
             assert sharding.batch(128, 2048) == 10 * sharding.local().size
         assert sharding.batch(128, 2048) == 2048 * sharding.local().size
-        results = batching.device_map(abs, source)
+        results = sharding.device_map(abs, source)
         assert next(results) == 0 and next(source) == 5

@@ -1,6 +1,7 @@
 """What large collections rest on, at small sizes."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 import tagjax
 from tagjax.api import explanation
 from tagjax.io import arrays
-from tagjax.numerics import inverted_file, neighbors
+from tagjax.numerics import inverted_file, neighbors, sharding
 from tests.helpers import as_lists, clustered
 
 RNG = np.random.default_rng(0)
@@ -19,7 +20,7 @@ RNG = np.random.default_rng(0)
 def indexed(monkeypatch):
     pytest.importorskip("faiss")
     monkeypatch.setattr(inverted_file, "SMALLEST_POOL", 1000)
-    monkeypatch.setattr(inverted_file.batching, "on_cpu", lambda: True)
+    monkeypatch.setattr(sharding, "choose", lambda for_cpu, _: for_cpu)
 
 
 def recall(pool, k=200):
@@ -34,15 +35,15 @@ def test_an_index_finds_nearly_all_neighbours_and_goes_with_its_pool(indexed):
         np.repeat(RNG.normal(size=(30, 24)), 300, 0) * 2 + RNG.normal(size=(9000, 24))
     )
     assert recall(pool) >= 0.95
-    assert inverted_file._INDEXES[key := (id(pool), 200)] is not None
+    index = weakref.ref(inverted_file.index_of(pool, 200, None).lists)  # It is not built again.
     del pool
     gc.collect()
-    assert key not in inverted_file._INDEXES
+    assert index() is None
 
 
 def test_where_an_index_would_not_pay_the_search_is_exact(indexed):
     pool = RNG.standard_normal((3000, 64), np.float32)
-    assert recall(pool) > 0.999 and inverted_file._INDEXES[id(pool), 200] is None
+    assert recall(pool) > 0.999 and inverted_file.index_of(pool, 200, None) is None
 
 
 def test_the_reasons_for_a_common_tag_come_from_a_sample_and_the_neighbours(monkeypatch):

@@ -18,7 +18,7 @@ from tagjax import types
 from tagjax.methods import contract
 from tagjax.methods.baselines.common import Pool, fit_pool
 from tagjax.methods.contract import Method, Query, Training
-from tagjax.numerics import batching, distances, residency, sharding
+from tagjax.numerics import batching, distances, sharding
 from tagjax.numerics.sparse import gather, ranks
 
 _IMAGES_PER_TAG = 20
@@ -61,7 +61,7 @@ def adapt(state: State, options: Options, query: Query) -> tuple[State, Query]:
 def score(state: State, options: Options, query: Query) -> np.ndarray:
     """Each tag's normalized vote over its maximum, [q, n]."""
     space, tags = state.pool
-    image, tag = residency.kept(tags, "pairs", lambda: sharding.replicate(tags.nonzero()))
+    image, tag = sharding.kept(tags, "pairs", lambda: sharding.replicate(tags.nonzero()))
     weigh = functools.partial(_weights, k=options.k, w=float(options.w), n=tags.shape[1])
 
     def vote(_: Array, mean: Array) -> np.ndarray:
