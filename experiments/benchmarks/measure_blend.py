@@ -22,8 +22,8 @@ from tagjax.api import runtime
 from tagjax.config import experiment as make_config
 from tagjax.config import row
 from tagjax.io import files
-from tagjax.reports import plots
-from tagjax.runner import experiment, figures
+from tagjax.reports import figures, plots
+from tagjax.runner import experiment
 
 _ONLY = flags.DEFINE_list("only", [], "How the names of the parts to run start; all by default.")
 _FOLDER = common.RESULTS / "blend"

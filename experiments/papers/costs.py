@@ -1,14 +1,13 @@
 """Each method's time and memory on Corel5k with DINOv2-small, in a process of its own."""
 
+import functools
 from typing import Any
 
 import tagjax
 from experiments import common
-from tagjax import types
 from tagjax.api import runtime
 from tagjax.evaluation import protocols
 from tagjax.methods import METHODS
-from tagjax.runner import rows
 
 
 def measure(method: str) -> dict[str, float]:
@@ -16,12 +15,12 @@ def measure(method: str) -> dict[str, float]:
     runtime.keep_compiled_programs()
     corel = tagjax.read("corel5k")
     trial = protocols.completion(corel, "test", 0, 0.4, complete_training=True)
-    task = rows.make_task(
-        trial, types.as_blocks(tagjax.embed(corel, dtype="float32")), corel.vocabulary, 0
-    )
-    row = tagjax.config.row(method)
-    _, warm = (rows.score(*row, rows.Fitter(task).fit(*row), top=2) for _ in range(2))
-    return warm.seconds | {"gigabytes": common.peak_gigabytes()}
+    features = tagjax.embed(corel, dtype="float32")
+    train, query = features[trial.train], features[trial.query]
+    for _run in range(2):
+        fit, model = common.timed(lambda: tagjax.fit(method, train, trial.train_tags))
+        predict, _ = common.timed(functools.partial(tagjax.predict, model, query, trial.known, 2))
+    return {"fit": fit, "predict": predict, "gigabytes": common.peak_gigabytes()}
 
 
 def run() -> dict[str, Any]:

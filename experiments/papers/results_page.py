@@ -14,8 +14,8 @@ import numpy as np
 from experiments import common
 from experiments.papers import jobs, quoted
 from tagjax.io import files
+from tagjax.reports import figures as plotted
 from tagjax.reports import plots, tables
-from tagjax.runner import figures as plotted
 
 DOCS = common.FIGURES.parent
 _AT_2, _NOT_RUN = ("AP@2", "AR@2", "C@2"), "not run"

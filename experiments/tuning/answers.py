@@ -13,7 +13,7 @@ from experiments import common, feature_files
 from tagjax.api import runtime
 from tagjax.evaluation import protocols, simulated_owner
 from tagjax.methods import correction
-from tagjax.runner import measuring, truth
+from tagjax.runner import rows, truth
 
 VALUES = {"features": (1.25, 5.0), "bias": (0.75, 3.0), "slope": (0.2, 1.2)}
 
@@ -27,7 +27,7 @@ def main(_: list[str]) -> None:
     trials: dict[str, Any] = {}
     for change in [{}, *({name: value} for name in VALUES for value in VALUES[name])]:
         with mock.patch.object(correction, "PRIOR", correction.PRIOR._replace(**change)):
-            curve = dict(simulated_owner.rounds(measuring.Learner(model), trial, 50))
+            curve = dict(simulated_owner.rounds(rows.Learner(model), trial, 50))
         label = ", ".join(f"{name}={value}" for name, value in change.items()) or "start"
         trials[label] = {
             f"{count} answers": {name: measure.value for name, measure in curve[count].items()}

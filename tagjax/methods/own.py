@@ -25,6 +25,12 @@ def name_of(pair: Pair) -> str:
     return getattr(pair[0], "__name__", "own")
 
 
+def describe(pair: Pair) -> str:
+    """The first paragraph of `fit`'s docstring, in a line."""
+    written = inspect.getdoc(pair[0]) if inspect.isroutine(pair[0]) else ""
+    return " ".join((written or "A method from the config.").split("\n\n")[0].split())
+
+
 def check_options(pair: Pair, options: Iterable[str]) -> None:
     """Refuses options that the pair's `fit` does not take, or the lack of one that it needs."""
     name, signature = name_of(pair), inspect.signature(pair[0])

@@ -1,1 +1,1 @@
-"""Plots, tables and HTML pages. They return text, and the products write it."""
+"""Results as tables, figures and a page."""

@@ -14,8 +14,10 @@ from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError
 from tagjax.evaluation import protocols
 from tagjax.evaluation.protocols import Trial
+from tagjax.evaluation.referee import Referee
 from tagjax.io import arrays, layouts, raw_tags, sources, splits, wordnet
-from tagjax.runner import hosts, rows, truth
+from tagjax.runner import hosts, truth
+from tagjax.runner.config import building
 from tagjax.runner.config.protocols import PROTOCOLS
 
 _HELD_OUT = "validation", "test"
@@ -74,15 +76,15 @@ class Data:
             trial = protocols.without(trial, np.concatenate(chosen_on))
         return protocols.with_absent(trial, self.collection.absent)
 
-    def task(self, trial: Trial, seed: int) -> rows.Task:
-        """What a method may see of a trial."""
-        return rows.make_task(trial, self.features, self.collection.vocabulary, seed, self.words)
+    def referee(self, trial: Trial) -> Referee:
+        """What measures the rows on a trial."""
+        return Referee(trial, self._protocol.measures, self._config.max_n, self._config.measures)
 
     @functools.cached_property
     def features(self) -> types.Blocks:
         """The images' features [m, d], from files or the backbone; none if no row uses them."""
         config = self._config
-        used = [rows.method_of(row) for row in config.rows.values()]
+        used = [building.method_of(row) for row in config.rows.values()]
         offered = config.backbone or config.features
         if not any(method.takes_features if offered else method.needs_features for method in used):
             return {}
@@ -94,7 +96,7 @@ class Data:
         """The tag names' embeddings [n, d], if the backbone has a text side and a row uses them."""
         config = self._config
         backbone = BACKBONES.get(config.backbone)
-        wanted = any(rows.method_of(row).takes_words for row in config.rows.values())
+        wanted = any(building.method_of(row).takes_words for row in config.rows.values())
         if config.dimensions or not (wanted and backbone and backbone.text):
             return None
         vocabulary = self.collection.vocabulary
@@ -106,7 +108,7 @@ class Data:
 
     def _take_from(self, complete: protocols.Truth, as_tags: bool) -> None:
         """Takes the truth's vocabulary if the config asks for it, and with `as_tags`, its tags."""
-        names = [self.collection.vocabulary[column] for column in np.sort(complete.columns)]
+        names = [self.collection.vocabulary[column] for column in complete.columns]
         if as_tags:
             self._keep(complete.rows)
             self.collection = dataclasses.replace(self.collection, tags=complete.tags, absent=None)

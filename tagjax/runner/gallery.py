@@ -1,27 +1,16 @@
 """The images that a report shows, with each method's suggestions."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tagjax.errors import InputError
 from tagjax.evaluation.protocols import Trial
 from tagjax.io.photos import images
+from tagjax.reports.report import Example
 from tagjax.types import Collection
 
 _COUNT, _SIDE = 24, 192
-
-
-class Example(NamedTuple):
-    """One image of the gallery, with its tags by name."""
-
-    name: str
-    thumbnail: bytes | None  # None where the collection has features but no images.
-    known: list[str]
-    truth: list[str]
-    suggested: dict[str, list[str]]  # By the row's label.
-    unmeasured: set[str]  # The suggested tags of which the truth says nothing.
 
 
 def examples(

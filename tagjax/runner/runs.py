@@ -53,18 +53,15 @@ def table(
         raise InputError("table needs at least one run, and a name for each if any.")
     results = [each if isinstance(each, dict) else workdirs.read(each) for each in runs]
     results = [each if "cells" in each else protocols.with_table(each) for each in results]
-    usual = [
-        each.get("table", {}).get("source", "cells")
-        if isinstance(run, dict)
-        else _folder_name(Path(run))
-        for run, each in zip(runs, results, strict=True)
-    ]
+    usual = [_name(run, each) for run, each in zip(runs, results, strict=True)]
     measures = [measures] if isinstance(measures, str) else measures
     return markup.FORMATS[format](tables.of_runs(results, names or usual, measures))
 
 
-def _folder_name(path: Path) -> str:
-    path = path.expanduser().resolve()
+def _name(run: Any, results: dict[str, Any]) -> str:
+    if isinstance(run, dict):
+        return "cells" if "cells" in run else results["table"]["source"]
+    path = Path(run).expanduser().resolve()
     if path.name == "results.json":
         return path.parent.name
     return path.stem if path.is_file() else path.name

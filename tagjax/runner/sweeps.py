@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from tagjax.errors import InputError
-from tagjax.evaluation.protocols import Trial
-from tagjax.runner import hosts, measuring, rows, search
+from tagjax.evaluation.referee import Referee
+from tagjax.runner import hosts, rows, search
 from tagjax.runner.config import building, protocols
 from tagjax.runner.data import Data
 from tagjax.runner.finished import FinishedTrials
@@ -35,7 +35,7 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
     row, name = config.rows[label], protocols.main_measure(config)
     space, sign = building.space_of(row), -1 if name in protocols.losses(config) else 1
     trials = {seed: data.trial(seed, "validation") for seed in data.seeds}
-    fitters = {seed: rows.Fitter(data.task(trial, seed)) for seed, trial in trials.items()}
+    fitters = {seed: rows.Fitter(data, trial, seed, None) for seed, trial in trials.items()}
     store = finished if hosts.is_first() else None
     recalled, values = hosts.first_record(store.get() if store else []), list[float]()
     most = int(min(budget(config), search.size(space)))
@@ -46,7 +46,10 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
             values.append(recalled[len(values)])
         else:
             fixed = building.with_options(row, setting)
-            each = [_measure(config, label, fixed, fitters[s], trials[s], name) for s in trials]
+            each = [
+                _measure(config, fixed, fitters[s].fit(label, fixed), data.referee(trials[s]))
+                for s in trials
+            ]
             values.append(hosts.first_record(float(np.mean(each))))
             if store:
                 store.put(values)
@@ -59,7 +62,7 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
     tied = [x.options for x in tried if x != best and math.isclose(x.value, best.value)]
     if tied:
         warnings.warn(
-            f"Tuning ended in a tie: {len(tied) + 1} of {len(tried)} settings have {name} = "
+            f"The search ended in a tie: {len(tied) + 1} of {len(tried)} settings have {name} = "
             f"{sign * best.value:.4g}, and the first of them was taken.",
             stacklevel=1,
         )
@@ -75,18 +78,14 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
     }
 
 
-def _measure(
-    config: ConfigDict, label: str, row: ConfigDict, fitter: rows.Fitter, trial: Trial, name: str
-) -> float:
-    fitted = fitter.fit(label, row)
+def _measure(config: ConfigDict, row: ConfigDict, fitted: rows.Fitted, referee: Referee) -> float:
     if config.protocol == "answers":
-        *_, (_, found) = measuring.of_answers(config, measuring.Learner(fitted.model), trial)
+        *_, (_, _, found) = rows.Learner(fitted.model).rounds(referee, config.num_answers)
     else:
-        outcome, every = (
-            measuring.predict(config, label, row, fitted, trial),
-            np.arange(len(trial.query)),
+        suggestions, scores, _ = rows.score(row, fitted, referee)
+        found = referee.measure(suggestions, scores, fitted.model.calibrated, referee.groups()[""])
+    if (name := protocols.main_measure(config)) not in found:
+        raise InputError(
+            f"{fitted.model.method} cannot be tuned by {name}, only {', '.join(found)}."
         )
-        found = measuring.of_outcome(config, outcome, trial, fitted.model.calibrated, every)
-    if name not in found:
-        raise InputError(f"{label} cannot be tuned by {name}; it has only {', '.join(found)}.")
     return found[name].value

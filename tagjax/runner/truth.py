@@ -9,7 +9,7 @@ import numpy as np
 from tagjax import types
 from tagjax.errors import InputError
 from tagjax.evaluation.protocols import Truth
-from tagjax.io import collect, layouts, raw_tags, sources
+from tagjax.io import collect, layouts, raw_tags, sources, splits
 from tagjax.io.tables import csv_tables
 
 
@@ -48,20 +48,18 @@ def load(
 def match(complete: types.Collection, collection: types.Collection) -> Truth:
     """Images are matched by name, and tags by spelling. What the collection lacks is dropped."""
     row_of = {name: row for row, name in enumerate(collection.images)}
-    column_of = {collect.tag_key(tag): i for i, tag in enumerate(collection.vocabulary)}
     rows = np.array([row_of.get(name, -1) for name in complete.images], int)
-    columns = np.array([column_of.get(collect.tag_key(t), -1) for t in complete.vocabulary], int)
+    covered = set(map(collect.tag_key, complete.vocabulary))
+    columns = np.flatnonzero([collect.tag_key(tag) in covered for tag in collection.vocabulary])
     if (rows < 0).all():
         raise InputError(
             f"The truth names no image of the source: it has {complete.images[0]!r}, where the "
             f"source has names such as {collection.images[0]!r}."
         )
-    if (columns < 0).all():
+    if not len(columns):
         raise InputError("The truth has no tag in common with the source.")
-    shared = complete.tags[rows >= 0][:, columns >= 0].tocoo()
-    rows, columns = rows[rows >= 0], columns[columns >= 0]
-    shape = len(rows), len(collection.vocabulary)
-    return Truth(rows, columns, types.tags_from_pairs(shared.row, columns[shared.col], shape))
+    tags = splits.in_vocabulary(complete, collection.vocabulary).tags
+    return Truth(rows[rows >= 0], columns, tags[rows >= 0])
 
 
 def _read_table(path: Path, layout: layouts.Layout) -> types.Collection:

@@ -9,7 +9,7 @@ _OF_FIGURES = UserWarning, RuntimeWarning  # Not a deprecation, or an unclosed f
 
 
 @contextlib.contextmanager
-def recorded(messages: list[str]) -> Iterator[None]:
+def recorded(messages: list[str], prefix: str = "") -> Iterator[None]:
     """Adds the block's warnings to `messages`, whatever the filters, and then issues them."""
     caught: list[warnings.WarningMessage] = []
     try:
@@ -20,7 +20,7 @@ def recorded(messages: list[str]) -> Iterator[None]:
     finally:
         for each in {str(x.message): x for x in caught}.values():
             warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
-    messages += [str(x.message) for x in caught if issubclass(x.category, _OF_FIGURES)]
+    messages += [f"{prefix}{x.message}" for x in caught if issubclass(x.category, _OF_FIGURES)]
 
 
 def distinct(messages: Iterable[str]) -> list[str]:

@@ -15,9 +15,8 @@ import numpy as np
 
 from tagjax.errors import InputError
 from tagjax.io import collect, files
-from tagjax.reports import markup, tables
-from tagjax.runner import figures, report
-from tagjax.runner.gallery import Example
+from tagjax.reports import figures, markup, report, tables
+from tagjax.reports.report import Example
 
 SCORES_VERSION = 1
 _TABLES = {"latex": "table.tex", "markdown": "table.md", "csv": "table.csv"}
@@ -35,6 +34,7 @@ def keep_scores(
 ) -> None:
     """Stores one row's arrays on one seed, which `write` moves to scores/ with the results."""
     name = f"{number}-{re.sub(r'[^A-Za-z0-9_=.-]+', '_', label)[:80]}.npz"
+    arrays = {key: array for key, array in arrays.items() if array is not None}
     with files.writing(_unfinished_scores(workdir) / f"seed-{seed}" / name) as file:
         np.savez_compressed(file, format_version=SCORES_VERSION, label=label, **arrays)
 

@@ -1,7 +1,20 @@
 import numpy as np
 import pytest
 
+from tagjax.reports import figures
 from tests.helpers import clustered, write_table
+
+
+@pytest.fixture
+def plots():
+    """Overrides `no_plots`."""
+
+
+@pytest.fixture
+def no_plots(request, monkeypatch):
+    """A run draws no figures, which would take most of its time."""
+    if "plots" not in request.fixturenames:
+        monkeypatch.setattr(figures, "of_results", lambda _: [])
 
 
 @pytest.fixture

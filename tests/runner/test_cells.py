@@ -13,6 +13,7 @@ from tagjax.evaluation import open_pairs, protocols
 from tagjax.io import collect
 from tests.helpers import clustered, write_table
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 CELLS = {"all": {"propensities": 1}, "half": {"propensities": 0.5}, "few": {"limit": 60}}
 
 

@@ -9,6 +9,7 @@ import tagjax
 from tagjax.config import experiment, grid, row
 from tagjax.runner.config import command_line, files
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 OWN = """
 from tagjax.config import experiment, grid, row
 from counting_method import fit, score

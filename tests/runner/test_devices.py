@@ -14,11 +14,12 @@ from tagjax import types
 from tagjax.api import prediction
 from tagjax.config import experiment as make_config
 from tagjax.config import row
-from tagjax.runner import experiment
+from tagjax.runner import experiment, hosts
 from tagjax.runner.finished import FinishedBatches
 from tests.helpers import ROOT, as_lists
 from tests.runner import on_devices
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 CPU = {"JAX_PLATFORMS": "cpu"}
 # Each process logs the images that it reads and the batches that it works on, and may die.
 CONFIG = """
@@ -80,7 +81,7 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
     def run(**second_env):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = f"127.0.0.1:{probe.getsockname()[1]}"
-        hosts = []
+        processes = []
         for host in range(2):
             flags = {"config": path, "workdir": tmp_path / f"work{host}", "config.host": host}
             flags |= {"config.coordinator": address, "config.num_hosts": 2}
@@ -96,13 +97,13 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
                 | {"SPY": "1", "JAX_NUM_CPU_DEVICES": "2"}
                 | (second_env if host else {})
             )
-            hosts.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=-1, text=True))
+            processes.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=-1, text=True))
         try:
-            printed = [host.communicate(timeout=400)[0].splitlines() for host in hosts]
+            printed = [host.communicate(timeout=400)[0].splitlines() for host in processes]
         finally:
-            for host in hosts:
+            for host in processes:
                 host.kill()
-        return [host.returncode for host in hosts], printed
+        return [host.returncode for host in processes], printed
 
     def logged(kind, printed):
         return [[line.split()[1] for line in lines if line.startswith(kind)] for lines in printed]
@@ -114,6 +115,7 @@ def test_two_hosts_share_the_work_and_go_on_after_one_dies(photo_folder, tmp_pat
     ]
     codes, printed = run()
     assert codes == [0, 0] and logged("BATCH", printed) == [["mbrm"], ["mbrm"]]
+    assert f"{socket.gethostname()}:{tmp_path / 'work0'}" in printed[0][-1]
     assert not (tmp_path / "work1").exists() and not (tmp_path / "work0/finished").exists()
 
     exec(path.read_text(), scope := {})
@@ -147,6 +149,14 @@ def test_batches_of_other_settings_are_not_taken_up(tmp_path, monkeypatch):
         again = run()
         assert again["metrics"] == clean["metrics"] and again["timings"]["resumed"] == resumed
         interrupted()
+
+
+def test_under_slurm_an_explicit_coordinator_leaves_jax_to_assign_gpus(monkeypatch):
+    joined, settings = [], {"coordinator": "127.0.0.1:1", "num_hosts": 2}
+    monkeypatch.setattr(hosts, "_join", lambda **given: joined.append(given))
+    monkeypatch.setenv("SLURM_LOCALID", "1")
+    with hosts.joined(make_config("sample", [], **settings)):
+        assert joined[0]["cluster_detection_method"] == "slurm"
 
 
 def test_a_batch_of_version_1_opens():

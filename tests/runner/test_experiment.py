@@ -14,6 +14,8 @@ from tagjax.runner.config import building, checks
 from tests.helpers import ROOT, clustered, write_table
 from tests.methods.test_contract import SMALL
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 
 def small_configs():
     """Each shipped config at a small size, without the rows that an earlier one runs already."""
@@ -60,7 +62,7 @@ def test_every_config_runs_on_generated_data(config, table, tmp_path):
             assert metrics[label][measure] > baseline + 0.3, label
 
 
-def test_results_and_report(table, tmp_path):
+def test_results_and_report(table, tmp_path, plots):
     rows = [row("lsr", "_<u>$\\oops$"), row("most_frequent")]
     experiment.run(make_config(rows=rows, **table, seed=4, num_seeds=3), tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())

@@ -8,13 +8,14 @@ from sklearn import metrics
 
 import tagjax
 from tagjax import methods
-from tagjax.api import answers
+from tagjax.api import answers, scoring
 from tagjax.config import experiment as make_config
 from tagjax.config import row
 from tagjax.reports import tables
 from tagjax.runner import experiment, workdir
 from tests.helpers import clustered
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 FEATURES, COMPLETE = clustered()
 GIVEN = COMPLETE * (np.random.default_rng(0).random(COMPLETE.shape) < 0.6)
 MEASURED = np.s_[40:, :12]  # The test split, and the truth's tags.
@@ -42,7 +43,7 @@ def run(tmp_path):
     return lambda *rows, **keys: experiment.run(make_config(rows=rows, **defaults | keys), tmp_path)
 
 
-def test_real_gives_scikit_learns_figures_from_one_pass(run, tmp_path, monkeypatch):
+def test_real_gives_scikit_learns_figures_from_one_pass(run, tmp_path, monkeypatch, plots):
     tagvote, calls = methods.METHODS["tagvote"], []
 
     def confidence(state, options, query):
@@ -97,6 +98,14 @@ def test_scores_resume_but_not_across_a_change_of_truth(run, tmp_path, monkeypat
     assert not run(row("tagvote"))["timings"]["resumed"]
 
 
+def test_a_resumed_run_keeps_the_warnings_of_its_finished_batches(run, monkeypatch):
+    monkeypatch.setattr(workdir, "finish", lambda _: None)
+    with pytest.warns(UserWarning, match="cannot leave"):
+        first = run(row("linear", steps=2))
+    monkeypatch.setattr(scoring, "scores", None)
+    assert run(row("linear", steps=2))["warnings"] == first["warnings"] != {}
+
+
 def test_a_truth_may_cover_other_images_and_tags_in_any_order(run, tmp_path):
     whole = run(row("tagvote"))["metrics"]
     lines = (tmp_path / "truth.jsonl").read_text().splitlines()
@@ -135,7 +144,9 @@ def test_mirflickr_brings_its_own_truth(run, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("split", "askable"), [("validation", 40), ("test", 120)])
-def test_answers_tells_a_method_only_what_it_asks(run, tmp_path, monkeypatch, split, askable):
+def test_answers_tells_a_method_only_what_it_asks(
+    run, tmp_path, monkeypatch, plots, split, askable
+):
     told, update = [], answers.update
 
     def spy(model, images, tags, fits):

@@ -11,6 +11,7 @@ import tagjax
 from tagjax.config import experiment, row
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 HOSTILE = "=[λ] 100% & $a_b^{c}$ \\input{x} #~|<>"
 
 

@@ -12,6 +12,7 @@ from tagjax.config import experiment, grid, log_uniform, row, tuned, uniform
 from tagjax.runner import finished, search
 from tests.helpers import ROOT, clustered
 
+pytestmark = pytest.mark.usefixtures("no_plots")
 FITS = []
 
 
@@ -31,7 +32,7 @@ def no_fits_yet():
     FITS.clear()
 
 
-def test_a_row_chooses_on_validation_images_and_is_then_fitted_once_on_all(table, tmp_path):
+def test_a_row_chooses_on_validation_images_and_is_then_fitted_once_on_all(table, tmp_path, plots):
     rows = [row((fit, score), "own", sign=grid(-1, 1, 0))]
     results = tagjax.run(experiment(rows=rows, **table, num_seeds=1), tmp_path)
     assert [size for size, _ in FITS] == [96, 96, 96, 108]

@@ -10,10 +10,13 @@ from typing import Any
 
 from ml_collections import ConfigDict, FieldReference
 
+from tagjax import methods
 from tagjax.api.fitting import make_options
 from tagjax.api.prediction import MAX_TAGS
 from tagjax.errors import InputError, check_choice, check_number
 from tagjax.methods import own
+from tagjax.methods.contract import Method
+from tagjax.methods.descriptions import DESCRIPTIONS
 from tagjax.methods.grids import GRIDS
 from tagjax.runner import search
 
@@ -156,6 +159,20 @@ def cells_of(config: ConfigDict) -> dict[str, ConfigDict]:
         for name, keys in config.cells.items()
         if any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
     }
+
+
+def method_of(row: ConfigDict) -> Method:
+    """The row's method."""
+    return methods.find(row.method) if isinstance(row.method, str) else own.method(row.method)
+
+
+def describe(row: ConfigDict) -> str:
+    """What the row's method is, in a line."""
+    return (
+        DESCRIPTIONS.get(row.method, "")
+        if isinstance(row.method, str)
+        else own.describe(row.method)
+    )
 
 
 def space_of(row_config: ConfigDict) -> search.Space:

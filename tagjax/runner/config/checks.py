@@ -1,12 +1,15 @@
 """Refusing a bad config before any slow step."""
 
 import math
+import warnings
 
 from ml_collections import ConfigDict
 
 from tagjax.api import fitting
 from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError, check_choice, check_count, check_number
+from tagjax.evaluation.protocols import Trial
+from tagjax.evaluation.referee import MAX_PAIRS
 from tagjax.runner import search
 from tagjax.runner.config import building, protocols
 
@@ -37,6 +40,16 @@ def check(config: ConfigDict) -> None:
             _check_row(config, row)
         except InputError as error:
             raise InputError(f"In the row {label!r}: {error}") from error
+
+
+def check_size(config: ConfigDict, trial: Trial) -> None:
+    """Refuses a trial with too many scores to hold, or warns if only mAP would use them."""
+    images, tags = trial.truth.shape
+    if trial.columns is None and images * tags > MAX_PAIRS:
+        cause = f"{images:,} images by {tags:,} tags is past the limit of {MAX_PAIRS:,} scores"
+        if config.keep_scores or config.measures or config.main_measure in ("mAP", "MiAP"):
+            raise InputError(f"{cause}, which keep_scores, measures and a main mAP need.")
+        warnings.warn(f"{cause}, so mAP is left out.", stacklevel=1)
 
 
 def _check_row(config: ConfigDict, row: ConfigDict) -> None:

@@ -5,9 +5,10 @@ A config here is a ConfigDict, or the resolved one of any release's results.json
 
 from collections.abc import Callable
 from pathlib import PureWindowsPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from tagjax.evaluation import protocols
+from tagjax.evaluation.referee import Family
 from tagjax.reports.wording import counted
 
 
@@ -23,7 +24,7 @@ class Protocol(NamedTuple):
 
     trial: Callable[..., protocols.Trial]
     arguments: tuple[str, ...]
-    measures: Literal["top_n", "annotation", "open_pairs"]
+    measures: Family
     task: str
 
 
@@ -113,12 +114,13 @@ def losses(config: Any) -> list[str]:
 
 
 def with_table(results: dict[str, Any]) -> dict[str, Any]:
-    """One run's results, with what `reports.tables` needs to know of its protocol."""
+    """One run's results, with what `reports` needs to know of its protocol."""
     config = results["config"]
     source = PureWindowsPath(config["source"])  # It takes either slash.
     name = source.name if source.root or config["source"].startswith("~") else config["source"]
     table = {"source": name, "caption": _caption(results, name), "columns": columns(config)}
-    return results | {"table": table | {"main": main_measure(config), "losses": losses(config)}}
+    table |= {"main": main_measure(config), "usual": usual_measure(config)}
+    return results | {"table": table | {"family": of(config).measures, "losses": losses(config)}}
 
 
 def _caption(results: dict[str, Any], source: str) -> str:

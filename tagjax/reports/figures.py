@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tagjax.reports import plots
-from tagjax.runner.config import protocols
 
 
 class Drawn(NamedTuple):
@@ -23,7 +22,7 @@ def of_results(results: dict[str, Any]) -> list[Drawn]:
     protocol, figures = results["config"]["protocol"], dict[tuple[str, str], Figure]()
     for number, (label, search) in enumerate(results["searches"].items(), 1):
         figures[f"search_{number}", f"The search of {label}"] = search_panels(search)
-    if protocols.PROTOCOLS[protocol].measures == "top_n":
+    if results["table"]["family"] == "top_n":
         figures["top_n", "The top N suggestions"] = curves_over_n(results)
     if protocol == "answers":
         figures["answers", "Learning from answers"] = curves_over_answers(results)
