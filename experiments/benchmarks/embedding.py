@@ -2,8 +2,8 @@
 
     python -m experiments.benchmarks.embedding [--backbones=dinov2_small] [--images=64]
 
-The images are Corel5k's: small, and enlarged to 24 megapixels. A pace leaves out the start-up,
-which is what a folder of one image takes. Writing HEIC files needs pillow-heif.
+The images are Corel5k's: small, and enlarged to 24 megapixels. A pace includes loading the
+weights, and leaves out compiling. Writing HEIC files needs pillow-heif.
 """
 
 import importlib.util
@@ -38,8 +38,6 @@ def generate(work: Path, count: int) -> None:
         jpeg = encoded(large, "JPEG", quality=92, subsampling="4:2:2")
         files = {"jpeg/{}.jpg": jpeg, "small/{}.jpg": encoded(image.resize(_SHAPES[0]), "JPEG")}
         files["shapes/{}.jpg"] = encoded(image.resize(_SHAPES[row % len(_SHAPES)]), "JPEG")
-        if row == 0:
-            files["one/{}.jpg"] = files["small/{}.jpg"]
         if row < count // 2:
             files["raw/{}.dng"] = camera_files.dng(jpeg, 1, camera_files.SIZE)
         if row < count // 16 and importlib.util.find_spec("pillow_heif"):
@@ -67,18 +65,17 @@ def embed(folder: Path, backbone: str) -> dict[str, float]:
 
 def measure(work: Path, backbone: str) -> dict[str, Any]:
     result: dict[str, Any] = {"first_run": common.apart(embed, work / "shapes", backbone)}
-    kinds = [kind for kind in ("one", "small", "jpeg", "raw", "heic") if (work / kind).exists()]
-    embed(work / "one", backbone)
+    kinds = [kind for kind in ("small", "jpeg", "raw", "heic") if (work / kind).exists()]
+    embed(work / "small", backbone)
     laps = [{kind: embed(work / kind, backbone) for kind in kinds} for _ in range(_ROUNDS)]
     medians = {
         kind: {key: statistics.median(lap[kind][key] for lap in laps) for key in laps[0][kind]}
         for kind in kinds
     }
-    result["start_seconds"] = start = medians.pop("one")["seconds"]
     for kind, each in medians.items():
         result[kind] = {
             "megabytes": statistics.mean(x.stat().st_size for x in (work / kind).iterdir()) / 1e6,
-            "images_per_second": (each["images"] - 1) / (each["seconds"] - start),
+            "images_per_second": each["images"] / each["seconds"],
             "busy_cores": each["busy_cores"],
         }
     return result

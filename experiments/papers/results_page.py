@@ -30,9 +30,7 @@ class Saved(dict[str, Any]):
         return cls({p.stem: json.loads(p.read_text()) for p in (folder / "papers").glob("*.json")})
 
     def cell(self, job: str, label: str, measures: Sequence[str], spread: str) -> str:
-        if job not in self:
-            return _NOT_RUN
-        if label not in (result := self[job])["metrics"]:
+        if label not in (result := self.get(job, {})).get("metrics", ()):
             return ""
 
         def show(name: str, value: float) -> str:
@@ -40,20 +38,24 @@ class Saved(dict[str, Any]):
                 return f"{value:.3f}".removeprefix("0")
             return f"{value:.0f}" if name == "N+" else f"{100 * value:.1f}"
 
-        text = " / ".join(show(name, result["metrics"][label][name]) for name in measures)
+        text = "/".join(show(name, result["metrics"][label][name]) for name in measures)
         several = len(result["seeds"]) > 1
-        return text + several * f" (± {show(spread, result['spread'][label][spread])})"
+        return text + several * f"±{show(spread, result['spread'][label][spread])}"
 
     def labels(self, names: Iterable[str]) -> list[str]:
         """The rows of these jobs, each once."""
         return [*dict.fromkeys(x for job in names for x in self.get(job, {}).get("metrics", []))]
 
-    def completion(self, columns: dict[str, str], paper: dict[str, tuple] | None = None) -> str:
-        table = [["Method", *["The paper"] * bool(paper), *columns]]
-        for label in dict.fromkeys([*(paper or ()), *self.labels(columns.values())]):
-            theirs = [" / ".join(f"{x:.2f}"[1:] for x in paper.get(label, ()))] if paper else []
-            ours = [self.cell(job, label, _AT_2, "AR@2") for job in columns.values()]
-            table.append([f"`{label}`", *theirs, *ours])
+    def completion(self, columns: dict[str, str | dict[str, tuple]]) -> str:
+        """AR@N, in a column for each job and each of the paper's tables."""
+        table = [["Method", *columns]]
+        for label in self.labels(x for x in columns.values() if isinstance(x, str)):
+            table.append([f"`{label}`"])
+            for each in columns.values():
+                if isinstance(each, str):
+                    table[-1].append(self.cell(each, label, ["AR@2"], "AR@2"))
+                else:
+                    table[-1].append(f"{each[label][1]:.2f}"[1:] if label in each else "")
         return tables.markdown(table)
 
     def real(self, columns: dict[str, str]) -> str:
@@ -63,7 +65,7 @@ class Saved(dict[str, Any]):
             if job not in self or label not in self[job]["metrics"]:
                 return _NOT_RUN * (job not in self)
             low, high = self[job]["intervals"][label]["mAP"]
-            text = f"{self[job]['metrics'][label]['mAP']:.3f} ± {(high - low) / 2:.3f}"
+            text = f"{self[job]['metrics'][label]['mAP']:.3f}±{(high - low) / 2:.3f}"
             return text.replace("0.", ".")
 
         labels = self.labels(columns.values())
@@ -71,26 +73,22 @@ class Saved(dict[str, Any]):
         return tables.markdown([["Method", *columns], *rows])
 
     def annotation(self, kind: str, paper: dict[tuple[str, str], tuple]) -> str:
-        """The paper's rows, and then those that only we have."""
-        ours = [
-            (features, label)
-            for features in ("classic", "deep")
-            for label in self.labels([f"{kind}_{features}_corel5k"])
-        ]
-        table = [["Features", "Method", *(x for name in _SETS for x in (name, "The paper"))]]
-        for features, label in dict.fromkeys([*paper, *ours]):
-            f = "F_per_class" if kind == "orders" or label.startswith("ria") else "F"
-            line = [features.replace("deep", "DINOv2"), f"`{label}`"]
-            for source, theirs in zip(
-                jobs.SOURCES, paper.get((features, label), [()] * 3), strict=True
-            ):
-                cell = self.cell(f"{kind}_{features}_{source}", label, ("P", "R", f, "N+"), f)
-                line += [
-                    "" if cell == _NOT_RUN and not theirs else cell,
-                    " / ".join(map(str, theirs)),
+        """For each set that was run, a table with a column for our features and the paper's."""
+        kinds, parts = dict.fromkeys([*(features for features, _ in paper), "deep"]), []
+        for place, (source, title) in enumerate(zip(jobs.SOURCES, _SETS, strict=True)):
+            ours = {x: job for x in kinds if (job := f"{kind}_{x}_{source}") in self}
+            theirs = [x for x in kinds if x != "deep"]
+            names = [x.replace("deep", "DINOv2") for x in ours]
+            table = [[title, *names, *(f"Quoted, {features}" for features in theirs)]]
+            for label in self.labels(ours.values()):
+                f = "F_per_class" if kind == "orders" or label.startswith("ria") else "F"
+                cells = [self.cell(job, label, ("P", "R", f, "N+"), f) for job in ours.values()]
+                cells += [
+                    "/".join(map(str, paper.get((x, label), [()] * 3)[place])) for x in theirs
                 ]
-            table.append(line)
-        return tables.markdown(table)
+                table.append([f"`{label}`", *cells])
+            parts += [tables.markdown(table)] * bool(ours)
+        return "\n\n".join(parts)
 
     def verdict(self, job: str, winner: str, others: str, measure: str = "AR@2") -> str:
         """Whether `winner` beats the best of `others` by two standard errors, seed by seed."""
@@ -102,8 +100,8 @@ class Saved(dict[str, Any]):
         )
         gains = values[winner] - values[rival]
         gain, error = gains.mean(), gains.std(ddof=1) / len(gains) ** 0.5
-        word = "Held" if gain > 2 * error else "Reversed" if gain < -2 * error else "A tie"
-        return f"**{word}**: {gain:+.3f} ± {error:.3f} over `{rival}`"
+        word = "Held" if gain > 2 * error else "Reversed" if gain < -2 * error else "Tied"
+        return f"**{word}** {gain:+.3f}±{error:.3f} (`{rival}`)"
 
     def resampled_verdict(self, job: str, winner: str, others: str) -> str:
         """Whether `winner` beats the best of `others`, by the interval of their difference."""
@@ -114,9 +112,9 @@ class Saved(dict[str, Any]):
         rival = max((name for name in others.split() if name in values), key=values.__getitem__)
         (pair,) = (x for x in pairs if {x["a"], x["b"]} == {winner, rival})
         low, high = sorted(end if pair["a"] == winner else 0.0 - end for end in pair["interval"])
-        word = "Held" if low > 0 else "Reversed" if high < 0 else "A tie"
+        word = "Held" if low > 0 else "Reversed" if high < 0 else "Tied"
         gain = values[winner] - values[rival]
-        return f"**{word}**: {gain:+.3f} [{low:+.3f}, {high:+.3f}] over `{rival}`"
+        return f"**{word}** {gain:+.3f}±{(high - low) / 2:.3f} (`{rival}`)"
 
     def costs(self) -> str:
         if "costs" not in self:
@@ -127,12 +125,6 @@ class Saved(dict[str, Any]):
                 [f"`{method}`", *(f"{cost[key]:.2f}" for key in ("fit", "predict", "gigabytes"))]
             )
         return tables.markdown(table)
-
-    def missing(self) -> str:
-        left = [
-            [f"`{job.flags}`", job.needs] for name, job in jobs.JOBS.items() if name not in self
-        ]
-        return tables.markdown([["`python -m tagjax.main`", "Needs"], *left])
 
 
 def text(saved: Saved) -> str:

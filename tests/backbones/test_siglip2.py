@@ -1,7 +1,7 @@
 """SigLIP 2 from words and image files to features, against transformers.
 
 The tokenizer and the preprocessing are the published ones. The weights are a random miniature;
-`python -m experiments.tools.check_siglip2` makes the same comparison with the real ones.
+`siglip2_peer.compare` takes the published model too.
 """
 
 import pytest
