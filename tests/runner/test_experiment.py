@@ -143,6 +143,7 @@ def test_limit_takes_a_seeded_subset_with_its_own_features(table, tmp_path):
         ({"protocol": "x"}, "protocol 'x'"),
         ({"split": "train"}, "split 'train'"),
         ({"hidden": 40.0}, "from 0 to 1"),
+        ({"hidden": None, "protocol": "annotation"}, "hidden must be"),
         ({"features": "absent.npy"}, "absent.npy"),
         ({"source": "sample"}, "has 120 rows"),
     ],

@@ -210,6 +210,8 @@ def _as_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
         check_choice("config key", name, ["source", *_DEFAULTS])
         if isinstance(value, os.PathLike):
             keys[name] = os.fspath(value)
+        elif isinstance(_DEFAULTS.get(name), float) and type(value) is int:
+            keys[name] = float(value)
         elif isinstance(_DEFAULTS.get(name), tuple):
             keys[name] = tuple(value) if isinstance(value, tuple | list) else (value,)
     if "measures" in keys:

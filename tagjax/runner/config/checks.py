@@ -23,6 +23,10 @@ def check(config: ConfigDict) -> None:
         check_count(name, config[name], low=0)
     for name in ("num_seeds", "num_answers", "table_n"):
         check_count(name, config[name])
+    for name in ("hidden", "untagged"):
+        check_number(name, config[name], high=1)
+    for value in config.propensities:
+        check_number("propensities", value, high=1)
     check_count("max_n", config.max_n, low=config.table_n)
     if (config.test_features or config.validation_features) and not config.features:
         raise InputError("test_features and validation_features need features, for the source.")
@@ -55,6 +59,7 @@ def check_size(config: ConfigDict, trial: Trial) -> None:
 def _check_row(config: ConfigDict, row: ConfigDict) -> None:
     check_count("top", row.top, low=0)
     check_count("max_tags", row.max_tags)
+    check_number("propensity", row.propensity or 0, high=1)
     if space := building.space_of(row):
         check_choice("strategy", row.strategy, search.STRATEGIES)
         if row.strategy != "random" and search.size(space) == math.inf:
