@@ -9,13 +9,13 @@ import tagjax
 from tagjax import backbones
 from tagjax.io import arrays
 
-_FOLDER = flags.DEFINE_string("features_dir", "", "A folder of files SOURCE_BACKBONE.npy.")
+FOLDER = flags.DEFINE_string("features_dir", "", "A folder of files SOURCE_BACKBONE.npy.")
 
 
 def path(source: str, backbone: str) -> str:
     """The file of a benchmark's features, or "" if there is none."""
-    file = Path(_FOLDER.value, f"{source}_{backbone}.npy")
-    return str(file) if _FOLDER.value and file.exists() else ""
+    file = Path(FOLDER.value, f"{source}_{backbone}.npy")
+    return str(file) if FOLDER.value and file.exists() else ""
 
 
 def read(collection: tagjax.Collection, source: str, backbone: str) -> np.ndarray:

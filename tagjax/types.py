@@ -149,16 +149,6 @@ def unflatten(sizes: np.ndarray, tags: np.ndarray, scores: np.ndarray) -> Sugges
     return Suggestions(*(np.split(values, np.cumsum(sizes))[:-1] for values in (tags, scores)))
 
 
-@dataclasses.dataclass(frozen=True)
-class StoredAs:
-    """The name of a NamedTuple's field in saved models, where that differs from its name in code.
-
-    It wraps the whole type: `weights: Annotated[np.ndarray | None, StoredAs("w")]`.
-    """
-
-    name: str
-
-
 def counts(tags: Tags) -> np.ndarray:
     """The number of tags on each image, [m]."""
     return np.diff(tags.indptr)

@@ -1,4 +1,4 @@
-"""The record behind the prior of `methods.correction`, on MIRFLICKR's validation split.
+"""The record behind the prior of the answers, on MIRFLICKR's validation split.
 
 python -m experiments.tuning.answers [--features_dir=DIR]
 """
@@ -12,7 +12,7 @@ import tagjax
 from experiments import common, feature_files
 from tagjax.api import runtime
 from tagjax.evaluation import protocols, simulated_owner
-from tagjax.methods import correction
+from tagjax.methods.calibration import answers as correction
 from tagjax.runner import rows, truth
 
 VALUES = {"features": (1.25, 5.0), "bias": (0.75, 3.0), "slope": (0.2, 1.2)}

@@ -1,7 +1,7 @@
 """Asking a person about images and tags, and learning from the answers."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -9,14 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from tagjax import types
-from tagjax.api import prediction, scoring
+from tagjax.api import columns, prediction, scoring
 from tagjax.api.model import Answers, Model, NewTags, check_model
 from tagjax.errors import InputError, check_count
-from tagjax.methods import correction
+from tagjax.methods.calibration import answers as correction
+from tagjax.methods.calibration import confidence
+from tagjax.methods.calibration.confidence import Confidences
 from tagjax.numerics.projection import Projection, fit_projection, normalize_rows
 
 _Indices = Sequence[int] | np.ndarray
-MAX_PAIRS = 1 << 29  # `ask` keeps a float32 confidence for each pair: 2 GiB.
 _NAME_SLOPE = 1.2  # A new tag's logit, for each standard deviation of its name's match.
 
 
@@ -27,7 +28,7 @@ def ask(model: Model, count: int, tags: _Indices | None = None) -> tuple[np.ndar
     first call scores every fitted image. Later ones are quick, also on what `update` returns.
 
     Args:
-        model: A model with calibrated confidences, such as blend.
+        model: blend, or a model that was fitted with `calibrate=True`.
         count: How many pairs.
         tags: The indices of the tags to ask about; any tag by default.
     """
@@ -42,13 +43,16 @@ def ask_among(
     model: Model, count: int, tags: np.ndarray, images: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """`ask`, about the `tags` [t] and the images of the mask `images` [m] alone."""
-    answers, known = _answers(model), model.tags[:, tags].tocsc()
+    if len(tags) > columns.room(model):  # The most used have the most that is missing.
+        by_use = np.argsort(-types.frequencies(model.tags)[tags], kind="stable")
+        tags = np.sort(tags[by_use[: columns.room(model)]])
+    kept, answers, known = columns.of_tags(model, tags), _answers(model), _uses(model)[:, tags]
     asked = np.bincount(answers.tags, minlength=len(model.vocabulary))
 
     def is_open(place: int) -> np.ndarray:
         mask = images.copy()
         mask[known.indices[known.indptr[place] : known.indptr[place + 1]]] = False
-        mask[answers.images[answers.tags == tags[place]]] = False
+        mask[answers.images[_span(answers, tags[place])]] = False
         return mask
 
     # Questions go to the tags with the most uncertainty left that the features could resolve, less
@@ -68,8 +72,8 @@ def ask_among(
 
     picked = [np.zeros(0, int)]
     for place in np.flatnonzero(shares).tolist():
-        tag = tags[place]
-        inputs = _components(model), _uncorrected(model)[tag], _posterior(model, answers, tag)
+        (posterior,) = _posteriors(model, answers, tags[[place]])
+        inputs = _components(model), kept[place].fits, posterior
         picked.append(correction.select(*inputs, is_open(place), shares[place]))
     return np.concatenate(picked), np.repeat(tags, shares)
 
@@ -82,72 +86,78 @@ def update(model: Model, images: _Indices, tags: _Indices, fits: Any) -> Model:
     answer on a pair replaces an earlier one.
 
     Args:
-        model: A model with calibrated confidences, such as blend. It is not changed.
+        model: blend, or a model that was fitted with `calibrate=True`. It is not changed.
         images: The answered pairs' rows among the fitted images, [k].
         tags: Their tag indices, [k].
         fits: Booleans [k], true where the tag fits the image.
     """
     _check_calibrated(model)
     (m, n), values = model.tags.shape, np.asarray(fits)
-    rows, columns = _indices(images, m, "images"), _indices(tags, n, "tags")
+    images, tags = _indices(images, m, "images"), _indices(tags, n, "tags")
     if values.ndim != 1 or values.dtype.kind not in "biuf" or not np.isin(values, (0, 1)).all():
         raise InputError("fits must be a list of booleans, one for each answer.")
-    types.check_same("answers", images=len(rows), tags=len(columns), fits=len(values))
-    return record(model, rows, columns, values.astype(bool))
+    types.check_same("answers", images=len(images), tags=len(tags), fits=len(values))
+    return record(model, images, tags, values.astype(bool))
 
 
 def record(model: Model, images: np.ndarray, tags: np.ndarray, fits: np.ndarray) -> Model:
     """`update` for checked arrays. A method that is not calibrated only notes the answers."""
     if not len(images):
         return model
-    learns, earlier = model.implementation.calibrated, _answers(model)
-    confidences = _confidences_at(model, images, tags) if learns else np.zeros(len(images))
-    new = images.astype(np.int64), tags.astype(np.int64), fits, confidences.astype(np.float32)
-    pairs: Iterable[Sequence[Any]] = zip(earlier[:4], new, strict=True)
-    joined: list[np.ndarray] = [np.concatenate(pair)[::-1] for pair in pairs]
-    _, latest = np.unique(joined[1] * model.tags.shape[0] + joined[0], return_index=True)
-    answers = Answers._make([*(array[latest] for array in joined), earlier.weights, None])
-    if learns:
+    earlier, m = _answers(model), model.tags.shape[0]
+    keys, latest = np.unique((np.int64(tags) * m + images)[::-1], return_index=True)
+    others = ~np.isin(earlier_keys := earlier.tags * m + earlier.images, keys)
+    places = np.searchsorted(earlier_keys[others], keys)
+    new = keys % m, keys // m, fits[::-1][latest]
+    joined = (np.insert(old[others], places, x) for old, x in zip(earlier[:3], new, strict=True))
+    answers = Answers._make([*joined, earlier.weights, None])
+    if model.calibrated:
         weights = np.zeros((len(model.vocabulary), _components(model).shape[1] + 2), np.float32)
         weights[: len(earlier.weights), : earlier.weights.shape[1]] = earlier.weights
-        for tag in np.unique(tags):
-            weights[tag] = _posterior(model, answers, tag).mean
+        taught = np.unique(tags)
+        weights[taught] = [posterior.mean for posterior in _posteriors(model, answers, taught)]
         answers = answers._replace(weights=weights, projection=_projection(model))
     return dataclasses.replace(model, answers=answers)
 
 
 def tag_confidences(model: Model, tag: int) -> np.ndarray:
     """One column [m] of `score(model)`. As with `ask`, only the first call is slow."""
-    answers, confidences = _answers(model), _uncorrected(model)[tag]
-    if not (its := answers.tags == tag).any():
+    answers, ((confidences, _),) = _answers(model), columns.of_tags(model, np.array([tag]))
+    if not len(images := answers.images[its := _span(answers, tag)]):
         return confidences.copy()
-    weights = answers.weights[[tag]]
-    corrected = np.array(correction.correct(_components(model), confidences[:, None], weights))[
-        :, 0
-    ]
-    corrected[answers.images[its]] = answers.fits[its]
+    inputs = _components(model), confidences[:, None], answers.weights[[tag]]
+    corrected = np.array(correction.correct(*inputs))[:, 0]
+    corrected[images] = answers.fits[its]
     return corrected
 
 
 def doubtful(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Known tags that are probably wrong, as (images, tags, confidences), least likely first."""
+    """Known tags that are probably wrong, as (images, tags, confidences), least likely first.
+
+    A confidence is that the tag fits, and is under a half. Unlike `score`, it counts that someone
+    gave the tag. A pair with an answer is not listed.
+
+    Args:
+        model: blend, or a model that was fitted with `calibrate=True`.
+    """
     _check_calibrated(model)
-    images, tags = model.tags.nonzero()
-    confidences = _confidences_at(model, images, tags)
-    order = np.argsort(confidences, kind="stable")[: np.count_nonzero(confidences < 0.01)]
+    everything = prediction.fitted_query(model, None)
+    images, tags = (model.tags > scoring.answered(model, everything)).nonzero()
+    if model.calibration is None:
+        return images, tags, np.zeros(0, np.float32)
+    confidences = confidence.if_given(model.calibration, tags, columns.at(model, images, tags))
+    order = np.argsort(confidences, kind="stable")[: np.count_nonzero(confidences < 0.5)]
     return images[order], tags[order], confidences[order]
 
 
 def completeness(model: Model) -> float:
-    """The share of the tags that fit which are given, as the model estimates it."""
-    missing = prediction.score(model)[model.tags.toarray() == 0].sum()
-    return float(model.tags.nnz / (model.tags.nnz + missing))
+    """The share of the tags that fit which are given, on the images that were looked at."""
+    return model.calibration.completeness if model.calibration else 0.0
 
 
 def learnable_tags(model: Model) -> np.ndarray | None:
-    """The probability that the features predict each fitted tag, if the method estimates it."""
-    estimate = model.implementation.learnable
-    return estimate(model.state) if estimate and model.state else None
+    """The probability that the method predicts each fitted tag, if the model is calibrated."""
+    return model.calibration.learnable if model.calibration else None
 
 
 def add_tags(model: Model, names: Sequence[str], words: np.ndarray | None = None) -> Model:
@@ -166,24 +176,56 @@ def add_tags(model: Model, names: Sequence[str], words: np.ndarray | None = None
     tags = sparse.hstack([model.tags, types.no_tags(model.tags.shape[0], len(names))], format="csr")
     vocabulary, cache = (*model.vocabulary, *names), dict(model.cache)
     wider = dataclasses.replace(model, vocabulary=vocabulary, tags=tags, new_tags=new, cache=cache)
-    if "confidences" in cache:
-        query = prediction.fitted_query(wider, None)
-        added = scoring.new_tag_scores(new, query)[:, len(new.offsets) - len(names) :]
-        cache["confidences"] = [*cache["confidences"], *np.ascontiguousarray(added.T)]
+    cache.pop("uses", None)
+    if "columns" in cache:
+        added = scoring.new_tag_scores(new, prediction.fitted_query(wider, None)).T.copy()
+        numbered = enumerate(added, len(vocabulary) - len(added))
+        cache["columns"] = cache["columns"] | {t: Confidences(x, 0 * x + 1) for t, x in numbered}
     return wider
 
 
 def _answers(model: Model) -> Answers:
-    indices, values = np.zeros(0, np.int64), np.zeros(0, np.float32)
-    return model.answers or Answers(indices, indices, indices > 0, values, np.zeros((0, 0)), None)
+    indices = np.zeros(0, np.int64)
+    return model.answers or Answers(indices, indices, indices > 0, np.zeros((0, 0)), None)
 
 
-def _posterior(model: Model, answers: Answers, tag: int) -> correction.Posterior:
-    its, components = answers.tags == tag, np.asarray(_components(model))
-    uses = int(np.count_nonzero(model.tags.indices == tag))
-    prior = correction.deviations(uses, components.shape[1])
-    inputs = components[answers.images[its]], answers.confidences[its], answers.fits[its]
-    return correction.fit(*inputs, prior)
+def _span(answers: Answers, tag: int) -> slice:
+    """Where the answers on one tag lie."""
+    return slice(*np.searchsorted(answers.tags, (tag, tag + 1)))
+
+
+def _uses(model: Model) -> sparse.csc_array:
+    if "uses" not in model.cache:
+        model.cache["uses"] = model.tags.tocsc()
+    return model.cache["uses"]
+
+
+def _posteriors(model: Model, answers: Answers, tags: np.ndarray) -> list[correction.Posterior]:
+    """What the answers on each of `tags` teach.
+
+    A table that rules a tag out wherever it is not given has not shown that the tag never fits. So
+    as the share of the open pairs that is answered nears 1, the uses count as answers of yes.
+    """
+    uses, observed = _uses(model), []
+    for tag in tags:
+        its, given = _span(answers, tag), uses.indices[uses.indptr[tag] : uses.indptr[tag + 1]]
+        answered = answers.images[its]
+        share = min(len(answered) / max(uses.shape[0] - len(given), 1), 1)
+        added = np.setdiff1d(given, answered) if share**2 * len(given) > 0.1 else given[:0]
+        observed.append((np.r_[answered, added], answers.fits[its], share, len(given)))
+    sizes = [len(each[0]) for each in observed]
+    pairs = np.concatenate([each[0] for each in observed]), np.repeat(tags, sizes)
+    before = np.split(np.array(columns.at(model, *pairs)), np.cumsum(sizes)[:-1], axis=1)
+    components, posteriors = np.asarray(_components(model)), []
+    for (images, fits, share, count), (p, missed) in zip(observed, before, strict=True):
+        is_use = np.arange(len(images)) >= len(fits)
+        # The odds of fitting among these observations, were the answered pairs drawn at random.
+        factor = (missed + share * (1 - missed)) / np.where(is_use, 1, missed)
+        p = p * factor / (p * factor + 1 - p)
+        outcomes, weights = np.r_[fits, is_use[is_use]], np.where(is_use, share**2, 1)
+        prior = correction.deviations(count, components.shape[1])
+        posteriors.append(correction.fit(components[images], p, outcomes, weights, prior))
+    return posteriors
 
 
 def _projection(model: Model) -> Projection:
@@ -200,35 +242,6 @@ def _components(model: Model) -> jax.Array:
     return model.cache["components"]
 
 
-def _uncorrected(model: Model) -> Sequence[np.ndarray]:
-    """For each tag, every fitted image's confidence [m] before any answer."""
-    if "confidences" not in model.cache:
-        m, n = model.tags.shape
-        if m * n > MAX_PAIRS:
-            raise InputError(
-                f"{m:,} images with {n:,} tags are more than the {MAX_PAIRS:,} pairs that can be "
-                "asked about; fit on a part of the collection, or on fewer tags."
-            )
-        query, by_tag = prediction.fitted_query(model, None), np.zeros((n, m), np.float32)
-        for part in prediction.batches(query.known):
-            by_tag[:, part] = scoring.uncorrected(model, model.state, query.take(part)).T
-        model.cache["confidences"] = list(by_tag)
-    return model.cache["confidences"]
-
-
-def _confidences_at(model: Model, images: np.ndarray, tags: np.ndarray) -> np.ndarray:
-    """The uncorrected confidences of some pairs, without scoring any other image."""
-    if by_tag := model.cache.get("confidences"):
-        return np.array([by_tag[tag][image] for image, tag in zip(images, tags, strict=True)])
-    rows, places = np.unique(images, return_inverse=True)
-    query, confidences = prediction.fitted_query(model, rows), np.zeros(len(images))
-    for part in prediction.batches(query.known):
-        inside = (part.start <= places) & (places < part.stop)
-        scores = scoring.uncorrected(model, model.state, query.take(part))
-        confidences[inside] = scores[places[inside] - part.start, tags[inside]]
-    return confidences
-
-
 def _indices(values: _Indices, size: int, name: str) -> np.ndarray:
     array = np.atleast_1d(values)
     is_whole = array.ndim == 1 and (array.dtype.kind in "iu" or not array.size)
@@ -239,7 +252,5 @@ def _indices(values: _Indices, size: int, name: str) -> np.ndarray:
 
 def _check_calibrated(model: Model) -> None:
     check_model(model)
-    if not model.implementation.calibrated:
-        raise InputError(
-            f"{model.method}'s scores are not confidences, so it cannot use answers; blend can."
-        )
+    if not model.calibrated:
+        raise InputError(f"{model.method}'s scores are not confidences; fit with calibrate=True.")

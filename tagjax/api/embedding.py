@@ -139,9 +139,7 @@ def _run_network(
             if firsts.setdefault(keys[name], name) != name:
                 return False
             for cache in caches:
-                if (cached := cache.get(keys[name])) is None:
-                    cached = cache.rename(reader.digests[name], keys[name])  # Version 1's key.
-                if cached is not None:
+                if (cached := cache.get(keys[name])) is not None:
                     features[rows[name]] = cached
                     return False
             return True

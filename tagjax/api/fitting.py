@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from tagjax import methods, types
-from tagjax.api import answers
+from tagjax.api import answers, prediction
 from tagjax.api.model import Model, check_rows
-from tagjax.errors import InputError, check_choice, check_count
+from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.methods import own
+from tagjax.methods.calibration import left_out
 from tagjax.methods.contract import Training
 from tagjax.types import ContextLike, FeaturesLike, TagsLike
 
@@ -32,12 +33,13 @@ def fit(
     propensity: float | None = None,
     **options: Any,
 ) -> Model:
-    """Learns from tagged images. A row with no tags is unlabelled, and nothing is learnt from it.
+    """Learns from tagged images. A row with no tags is unlabelled, and no method is trained on it.
 
     Args:
         method: The method's name, or your own pair of functions. `fit(features, tags, **options)`
-            gets every row, and `seed` and `absent` if it takes them. `score(fitted, features,
-            known)` gets what it returned and a batch of images, and returns their scores [q, n].
+            gets the tagged rows, and `seed`, `vocabulary`, `absent`, `words` and `context` if it
+            names them. `score(fitted, features, known)` gets what it returned and a batch of
+            images, and `self_index` and `context` if it names them. It returns scores [q, n].
         features: Raw features [m, d], a mapping of named blocks of them, or None for a method that
             uses tags alone. Scaling and PCA are learnt here.
         tags: Zeros and ones [m, n], NumPy or scipy.sparse.
@@ -45,11 +47,18 @@ def fit(
         seed: The same seed, device and version give the same model.
         words: For blend, `embed_words(vocabulary)`, from the backbone that gave the features.
         absent: Zeros and ones [m, n], with a one where a tag is known not to fit. Such a pair is
-            never suggested, and blend learns from it as from a no given to `update`.
-        context: A collection's `context` [m], or a mapping of some of its fields. blend learns
-            which tags belong to a place, an event or a camera. Other methods ignore it.
+            never suggested, and a calibrated model takes it as a no given to `update`.
+        context: A collection's `context` [m], or a mapping of some of its fields. A calibrated
+            model learns which tags belong to a place, an event or a camera.
+        calibrate: Turn the method's scores into confidences, as blend's always are. The method is
+            then fitted five times more, by folds.
+        propensity: For a calibrated model, the share of the tags that fit which are given, as in
+            0.9 for "about a tenth is missing". Without it, each tag's is estimated. A method with
+            an option of this name takes it as that.
         **options: The method's options, which are listed below.
     """
+    if propensity is not None and has_option(method, "propensity"):
+        options["propensity"], propensity = propensity, propensity if calibrate else None
     model, training = prepare(
         method, features, tags, vocabulary, seed, options, words, context, calibrate, propensity
     )
@@ -60,10 +69,14 @@ def finish(model: Model, training: Training, absent: TagsLike | None, state: Any
     """Fits what `prepare` returned, unless its `state` is at hand, and records `absent`."""
     no = types.no_tags(*model.tags.shape) if absent is None else _as_absent(absent, model)
     if model.own:
-        training = training._replace(features=model.features, tags=model.tags, absent=no)
+        training = training._replace(absent=no[types.counts(model.tags) > 0])
     if training.tags.nnz:
         state = model.implementation.fit(training, model.options) if state is None else state
         model = dataclasses.replace(model, state=state)
+        if model.calibrated:
+            images = prediction.fitted_query(model, None)
+            calibration = left_out.calibrate(model.scorer, training, images, model.propensity)
+            model = dataclasses.replace(model, calibration=calibration)
     else:  # Every tag is new, and is learnt from its name and from answers alone.
         empty = dataclasses.replace(model, vocabulary=(), tags=model.tags[:, :0])
         model = answers.add_tags(empty, model.vocabulary, training.words)
@@ -92,6 +105,13 @@ def _list_options() -> str:
 
 
 fit.__doc__ = f"{inspect.getdoc(fit)}\n\n{_list_options()}"
+
+
+def has_option(method: str | own.Pair, name: str) -> bool:
+    """Whether the method has an option of that name."""
+    if isinstance(method, str):
+        return hasattr(make_options(method, {}), name)
+    return bool(own.name_of(method)) and name in inspect.signature(method[0]).parameters
 
 
 def make_options(method: str | own.Pair, options: Mapping[str, Any]) -> Any:
@@ -127,11 +147,18 @@ def prepare(
     pair = None if isinstance(method, str) else own.method(method)
     method = method if isinstance(method, str) else own.name_of(method)
     spec = pair or methods.find(method)
+    if not isinstance(calibrate, bool):
+        raise InputError(f"calibrate must be True or False, not {calibrate!r}.")
+    calibrated = calibrate or spec.calibrated
+    if propensity is not None:
+        check_number("propensity", propensity, low=0.001, high=1)
+        if not calibrated:
+            raise InputError(f"{method} takes a propensity only with calibrate=True.")
     if not spec.takes_features or not (blocks or spec.needs_features):
         blocks = {}
     elif not blocks or not all(block.shape[1] for block in blocks.values()):
         raise InputError(f"{method} needs features; get them with tagjax.embed.")
-    if not (matrix.nnz or (spec.calibrated and blocks and matrix.shape[0])):
+    if not (matrix.nnz or (calibrated and blocks and matrix.shape[0])):
         raise InputError("No image has a tag, so there is nothing to learn from.")
     if blocks and matrix.shape[0] and not any(block.any() for block in blocks.values()):
         raise InputError("Every feature is zero, so no image can be told from another.")
@@ -162,12 +189,12 @@ def prepare(
     if len(labelled) < matrix.shape[0]:
         training = training._replace(features=types.take(blocks, labelled), tags=matrix[labelled])
     checked = types.as_context(context, matrix.shape[0])
-    if checked is None or not spec.takes_context:
-        return Model(method, names, resolved, blocks, matrix, own=pair, backbone=backbone), training
-    training = training._replace(context=checked[labelled], all_context=checked)
-    return Model(
-        method, names, resolved, blocks, matrix, context=checked, backbone=backbone
-    ), training
+    model = Model(method, names, resolved, blocks, matrix, own=pair, backbone=backbone)
+    if checked is not None and (calibrated or spec.takes_context):
+        training = training._replace(context=checked[labelled], all_context=checked)
+        model = dataclasses.replace(model, context=checked)
+    stated = None if propensity is None else float(propensity)
+    return dataclasses.replace(model, calibrated=calibrated, propensity=stated), training
 
 
 def _snapshot(block: np.ndarray) -> np.ndarray:

@@ -7,20 +7,21 @@ import numpy as np
 
 from tagjax import methods, types
 from tagjax.errors import InputError
+from tagjax.methods.calibration.confidence import Calibration
+from tagjax.methods.calibration.left_out import Scorer
 from tagjax.methods.contract import Method
 from tagjax.numerics.projection import Projection
 from tagjax.types import Blocks, Context, Tags
 
 
 class Answers(NamedTuple):
-    """The k answers on fitted images, and the correction that was learnt from them."""
+    """The k answers on fitted images, sorted by tag and then image, and what they taught."""
 
     images: np.ndarray  # [k]
     tags: np.ndarray  # [k]
     fits: np.ndarray  # [k]
-    confidences: np.ndarray  # [k]; the method's own, before any answer.
-    weights: np.ndarray  # [n, d]; see `methods.correction`.
-    projection: Projection | None  # To the correction's features. None if nothing was learnt.
+    weights: np.ndarray  # [n, d]; see `methods.calibration.answers`.
+    projection: Projection | None  # To its features. None if nothing was learnt.
 
 
 class NewTags(NamedTuple):
@@ -55,11 +56,15 @@ class Model:
     cache: dict[str, Any] = dataclasses.field(default_factory=dict)
     own: Method | None = None  # A researcher's own pair of functions, which `method` only names.
     backbone: str | None = None
+    calibrated: bool = False  # Whether its scores are confidences.
+    propensity: float | None = None  # As it was stated.
+    calibration: Calibration | None = None  # None too if no image had a tag.
 
     @property
-    def calibrated(self) -> bool:
-        """Whether its scores are confidences."""
-        return self.implementation.calibrated
+    def scorer(self) -> Scorer:
+        """The fitted method."""
+        by_folds = None if self.calibration is None else self.calibration.by_folds
+        return Scorer(self.implementation, self.state, self.options, by_folds)
 
     @property
     def implementation(self) -> Method:

@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -11,10 +10,10 @@ from tagjax import types
 from tagjax.api import explanation, scoring
 from tagjax.api.model import Model, check_model, check_rows
 from tagjax.errors import InputError, check_count
-from tagjax.methods.contract import Query
-from tagjax.numerics import batching, sharding
+from tagjax.methods.calibration.left_out import Scorer
+from tagjax.methods.contract import Query, batches
 from tagjax.numerics.ranking import best_tags, usual_number
-from tagjax.types import Blocks, ContextLike, FeaturesLike, Suggestions, Tags, TagsLike
+from tagjax.types import Blocks, ContextLike, FeaturesLike, Suggestions, TagsLike
 
 MAX_TAGS = 20
 _Rows = Sequence[int] | np.ndarray | slice
@@ -35,7 +34,8 @@ def complete(
 ) -> Suggestions:
     """New tags for the images that the model was fitted on. Each is left out of its own scores.
 
-    RIA and `linear` cannot leave out an image that they were trained on, and warn of that.
+    RIA and `linear` cannot leave out an image that they were trained on, and warn of that,
+    unless they were calibrated.
 
     Args:
         model: What `fit` or `load` returned.
@@ -71,7 +71,10 @@ def score(
     rows: _Rows | None = None,
     context: ContextLike = None,
 ) -> np.ndarray:
-    """Finite scores [q, n]. Higher is likelier; ignore those of known tags.
+    """Finite scores [q, n]. Higher is likelier.
+
+    A calibrated model gives a known tag the confidence that it fits, judged without it. Ignore any
+    other model's scores of known tags.
 
     With `features` or `known`, the images are other ones, as in `predict`. Otherwise they are the
     fitted images `rows`, or all of them, each left out of its own scores as in `complete`.
@@ -85,10 +88,10 @@ def score(
         query = _either_query(model, features, known, rows)
     if context is not None:
         query = query._replace(context=types.as_context(context, len(query.self_index)))
-    state, query = _adapt(model, query)
+    scorer, query = model.scorer.adapt(query)
     scores = np.zeros(query.known.shape, np.float32)
     for part in _progress(model, query):
-        scores[part] = scoring.scores(model, state, query.take(part))
+        scores[part] = scoring.scores(model, scorer, query.take(part))
     return scores
 
 
@@ -118,39 +121,17 @@ def explain(
     return explanation.find(model.features, model.tags, query, wanted, most)
 
 
-def batch_predictor(
-    model: Model, query: Query, top: int | None, max_tags: int
-) -> Callable[[slice], Suggestions]:
-    """A function from a slice of the query's images to their suggestions. See `batches`."""
-    check_count("max_tags", max_tags)
-    if top is not None:
-        check_count("top", top, low=0)
-    state, query = _adapt(model, query)
-    return lambda part: _choose(model, state, query.take(part), top, max_tags)
-
-
 def batch_scorer(
     model: Model, query: Query, top: int | None, max_tags: int
 ) -> Callable[[slice], tuple[Suggestions, np.ndarray]]:
-    """As `batch_predictor`, with the slice's scores [images, n] beside its suggestions."""
-    state, query = _adapt(model, query)
+    """A function from a slice of the query's images to their suggestions and scores [images, n]."""
+    scorer, query = model.scorer.adapt(query)
 
     def score_batch(part: slice) -> tuple[Suggestions, np.ndarray]:
-        scores = scoring.scores(model, state, batch := query.take(part))
-        return _choose(model, state, batch, top, max_tags, scores), scores
+        scores = scoring.scores(model, scorer, batch := query.take(part))
+        return _choose(model, scorer, batch, top, max_tags, scores), scores
 
     return score_batch
-
-
-def batches(known: Tags, min_batches: int = 1) -> list[slice]:
-    """Slices of the images of `known` [q, n], each small enough for its dense scores."""
-    count, n = known.shape
-    size = min(
-        sharding.batch(1024, 8192),
-        sharding.batch(1 << 23, 1 << 25) // max(n, 1),
-        -(-count // min_batches),
-    )
-    return batching.slices(count, max(size, 1))
 
 
 def fitted_query(model: Model, rows: _Rows | None) -> Query:
@@ -204,12 +185,17 @@ def _either_query(
 
 
 def _suggest(model: Model, query: Query, top: int | None, max_tags: int) -> Suggestions:
-    return types.join(map(batch_predictor(model, query, top, max_tags), _progress(model, query)))
+    check_count("max_tags", max_tags)
+    if top is not None:
+        check_count("top", top, low=0)
+    scorer, query = model.scorer.adapt(query)
+    parts = map(query.take, _progress(model, query))
+    return types.join(_choose(model, scorer, part, top, max_tags) for part in parts)
 
 
 def _choose(
     model: Model,
-    state: Any,
+    scorer: Scorer,
     query: Query,
     top: int | None,
     max_tags: int,
@@ -217,9 +203,9 @@ def _choose(
 ) -> Suggestions:
     """One batch's suggestions, none of them known or answered. `scores` saves computing them."""
     method, answered = model.implementation, scoring.answered(model, query)
-    if method.choose:
+    if method.choose and not model.calibrated:
         spare = int(types.counts(answered).max(initial=0))
-        chosen = method.choose(state, model.options, query, top and top + spare, max_tags)
+        chosen = method.choose(scorer.state, model.options, query, top and top + spare, max_tags)
         kept = [
             is_open[tags]
             for tags, is_open in zip(chosen.tags, answered.toarray() == 0, strict=True)
@@ -227,20 +213,15 @@ def _choose(
         return Suggestions(
             *([x[k][:top] for x, k in zip(part, kept, strict=True)] for part in chosen)
         )
-    scores = scoring.scores(model, state, query) if scores is None else scores
+    scores = scoring.scores(model, scorer, query) if scores is None else scores
     closed = query.known.maximum(answered)
     if top is not None:
         return best_tags(scores, closed, top)
-    if not method.thresholds:
+    if not model.calibrated:
         return best_tags(scores, closed, usual_number(model.tags, query.known, max_tags))
-    passing = scores >= scoring.thresholds(model, query)
+    passing = scores >= scoring.thresholds(model)
     passing[closed.nonzero()] = False
     return best_tags(np.where(passing, scores, -1), closed, passing.sum(axis=1).clip(max=max_tags))
-
-
-def _adapt(model: Model, query: Query) -> tuple[Any, Query]:
-    adapt = model.implementation.adapt
-    return adapt(model.state, model.options, query) if adapt else (model.state, query)
 
 
 def _progress(model: Model, query: Query) -> Iterator[slice]:

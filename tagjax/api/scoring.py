@@ -1,28 +1,30 @@
-"""A model's scores of a batch of images: the method's own, then what was learnt after `fit`."""
-
-from typing import Any
+"""A model's scores of a batch of images: the method's, then its calibration, then the answers."""
 
 import numpy as np
 from scipy import special
 
 from tagjax import types
 from tagjax.api.model import Model, NewTags
-from tagjax.methods import correction
+from tagjax.methods.calibration import answers as correction
+from tagjax.methods.calibration import confidence, decision
+from tagjax.methods.calibration.confidence import Confidences
+from tagjax.methods.calibration.left_out import Scorer
 from tagjax.methods.contract import Query
 from tagjax.numerics import batching
 from tagjax.numerics.projection import Projection, normalize_rows, project
 
 _NEW_TAG_LOGIT = -4.0
-_ANSWERS_TO_CALIBRATE = 5  # They move a threshold half of the way.
 _TAGS = 32  # Corrected in one call.
 
 
-def scores(model: Model, state: Any, query: Query) -> np.ndarray:
-    """The scores [q, n], with `state` in place of the model's. An answered pair has its answer."""
-    values, answers = uncorrected(model, state, query), model.answers
+def scores(model: Model, scorer: Scorer, query: Query) -> np.ndarray:
+    """The scores [q, n], by `scorer` in place of the model's. An answered pair has its answer."""
+    if not model.calibrated:
+        return scorer(query).logits
+    values, answers = before_answers(model, scorer, query).fits, model.answers
     if answers is None or answers.projection is None:
         return values
-    tags = np.unique(answers.tags)
+    tags = np.flatnonzero(answers.weights.any(axis=1))
     rows = max(128, 1 << (len(values) - 1).bit_length())
     points = batching.pad(components(answers.projection, query.features, len(values)), rows)
     for part in batching.slices(len(tags), _TAGS):
@@ -36,17 +38,16 @@ def scores(model: Model, state: Any, query: Query) -> np.ndarray:
     return values
 
 
-def uncorrected(model: Model, state: Any, query: Query) -> np.ndarray:
-    """The scores [q, n] before any answer: the method's, then those of `model.new_tags`."""
-    method, new = model.implementation, model.new_tags
-    if new is None:
-        return method.score(state, model.options, query)
-    values = np.zeros(query.known.shape, np.float32)
-    if fitted := len(model.vocabulary) - len(new.offsets):
-        query = query._replace(known=query.known[:, :fitted])
-        values[:, :fitted] = method.score(state, model.options, query)
-    values[:, fitted:] = new_tag_scores(new, query)
-    return values
+def before_answers(model: Model, scorer: Scorer, query: Query) -> Confidences:
+    """A calibrated model's confidences: those of its method, then those of `model.new_tags`."""
+    parts = []
+    if model.calibration:
+        fitted = query._replace(known=query.known[:, : len(model.calibration.learnable)])
+        parts.append(confidence.apply(model.calibration, scorer(fitted), fitted))
+    if model.new_tags:
+        by_name = new_tag_scores(model.new_tags, query)
+        parts.append(Confidences(by_name, np.ones_like(by_name)))
+    return parts[0] if len(parts) == 1 else Confidences(*map(np.hstack, zip(*parts, strict=True)))
 
 
 def new_tag_scores(new: NewTags, query: Query) -> np.ndarray:
@@ -57,18 +58,16 @@ def new_tag_scores(new: NewTags, query: Query) -> np.ndarray:
     return special.expit(logits).astype(np.float32)
 
 
-def thresholds(model: Model, query: Query) -> np.ndarray:
-    """The confidence [q, n] at which a tag is suggested, for a method that has `thresholds`.
-
-    As answers calibrate a tag, its threshold moves to a half, as that of a new tag is.
-    """
-    of_method, n = model.implementation.thresholds, len(model.vocabulary)
-    values = np.full(query.known.shape, 0.5, np.float32)
-    if of_method and (fitted := n - (len(model.new_tags.offsets) if model.new_tags else 0)):
-        values[:, :fitted] = of_method(model.state, model.options, query)
-    if model.answers:
-        count = np.bincount(model.answers.tags, minlength=n)
-        values += (0.5 - values).clip(0) * count / (count + _ANSWERS_TO_CALIBRATE)
+def thresholds(model: Model) -> np.ndarray:
+    """The confidence [n] at which a calibrated model suggests each tag."""
+    rule = model.options if isinstance(model.options, decision.Rule) else decision.Rule()
+    n = len(model.vocabulary)
+    answers = np.bincount(model.answers.tags, minlength=n) if model.answers else np.zeros(n)
+    values = np.full(n, 0.5)  # That of a tag which the method was not fitted on.
+    if model.calibration:
+        fitted = slice(len(learnable := model.calibration.learnable))
+        uses = types.frequencies(model.tags)[fitted]
+        values[fitted] = decision.thresholds(rule, uses, learnable, answers[fitted])
     return values
 
 

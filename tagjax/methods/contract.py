@@ -12,6 +12,7 @@ import numpy as np
 
 from tagjax import types
 from tagjax.errors import InputError, check_choice, check_count, check_number
+from tagjax.numerics import batching, sharding
 from tagjax.types import Blocks, Context, Suggestions, Tags
 
 
@@ -25,7 +26,13 @@ class Training(NamedTuple):
     words: np.ndarray | None = None  # [n, dim]; the tag names' text embeddings.
     context: Context | None = None  # [m]
     all_context: Context | None = None  # Of every image given to `fit`, tagged or not.
-    absent: Tags | None = None  # [m, n]; for a researcher's own pair, which gets untagged rows too.
+    absent: Tags | None = None  # [m, n]; for a researcher's own pair.
+
+    def take(self, rows: np.ndarray) -> "Training":
+        """The training images `rows` alone."""
+        context, absent = (None if x is None else x[rows] for x in (self.context, self.absent))
+        features, tags = types.take(self.features, rows), self.tags[rows]
+        return self._replace(features=features, tags=tags, context=context, absent=absent)
 
     def left_out(self, rows: np.ndarray) -> "Query":
         """The training images `rows` [q] as leave-one-out queries."""
@@ -66,6 +73,24 @@ class Query(NamedTuple):
         self_index = self.self_index.copy()
         self_index[joining] = size + np.arange(len(joining))
         return self.take(joining), self._replace(self_index=self_index)
+
+
+class Evidence(NamedTuple):
+    """A method's scores, as a calibration takes them. Both are [q, n]."""
+
+    logits: np.ndarray  # That each tag is given, if the method is `calibrated`; or else any score.
+    added: np.ndarray | None = None  # More logits, which must not count in estimating a propensity.
+
+
+def batches(known: Tags, min_batches: int = 1) -> list[slice]:
+    """Slices of the images of `known` [q, n], each small enough for its dense scores."""
+    count, n = known.shape
+    size = min(
+        sharding.batch(1024, 8192),
+        sharding.batch(1 << 23, 1 << 25) // max(n, 1),
+        -(-count // min_batches),
+    )
+    return batching.slices(count, max(size, 1))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,37 +137,32 @@ class Method(NamedTuple):
     Attributes:
         options: A frozen dataclass of the options, with their defaults, that checks their values.
         state: A NamedTuple of arrays, CSR matrices, numbers, dicts of arrays, None and other such
-            NamedTuples. Its field names are the saved format; see `types.StoredAs`.
+            NamedTuples. Its field names are the saved format, so a renamed one needs a migration.
         fit: (training, options) -> state.
         score: (state, options, query) -> finite scores [q, n]. It gets a batch of images at a time.
         needs_features: False if it can work from tags alone.
         takes_features: False if it uses nothing else.
         takes_words: True if it uses `Training.words`.
         takes_context: True if it uses `Training.context`.
-        calibrated: True if a score is the probability that the tag fits.
-        leaves_out: False if it cannot leave a training image out of its own scores.
+        calibrated: True if it is always calibrated. Its `score` returns `Evidence`, in which no
+            pair depends on whether the image has that tag.
         adapt: For a transductive method, (state, options, query) -> (state, query). It gets all
             the images of a call, before `score` does.
         choose: (state, options, query, top, max_tags) -> Suggestions, for a method that does not
             simply take its highest scores.
-        thresholds: (state, options, query) -> the score at which a tag is suggested, which
-            broadcasts to [q, n]. A calibrated method has it.
-        learnable: state -> the probability [n] that the features predict each tag, or None.
-        explanations: state -> what best explains each tag, [n], such as "place", or None.
+        migrate: (arrays, options) -> arrays. It converts the named arrays of a released model's
+            state to today's, and leaves today's as they are.
     """
 
     options: type
     state: type
     fit: Callable[[Training, Any], Any]
-    score: Callable[[Any, Any, Query], np.ndarray]
+    score: Callable[[Any, Any, Query], Any]
     needs_features: bool = True
     takes_features: bool = True
     takes_words: bool = False
     calibrated: bool = False
     adapt: Callable[[Any, Any, Query], tuple[Any, Query]] | None = None
     choose: Callable[[Any, Any, Query, int | None, int], Suggestions] | None = None
-    thresholds: Callable[[Any, Any, Query], np.ndarray] | None = None
-    learnable: Callable[[Any], np.ndarray | None] | None = None
     takes_context: bool = False
-    leaves_out: bool = True
-    explanations: Callable[[Any], list[str] | None] | None = None
+    migrate: Callable[[dict[str, np.ndarray], Any], dict[str, np.ndarray]] | None = None

@@ -18,7 +18,7 @@ from tagjax.evaluation import simulated_owner
 from tagjax.evaluation.measures import Measure
 from tagjax.evaluation.protocols import Trial
 from tagjax.evaluation.referee import Referee
-from tagjax.methods.contract import Query
+from tagjax.methods.contract import Query, batches
 from tagjax.methods.ria.options import for_training
 from tagjax.runner import hosts, ria_trainer, warning_log
 from tagjax.runner.config import building
@@ -95,9 +95,9 @@ def score(
         lines = "".join(f"{json.dumps(message)}\n" for message in warned).encode()
         return Batch(*types.flatten(suggestions), measured, np.frombuffer(lines, np.uint8))
 
-    batches = prediction.batches(query.known, min_batches=jax.process_count())
-    each = hosts.share_batches(predict, batches, finished)
-    done = tqdm(each, model.method, len(batches), unit="batch", delay=5, leave=False, disable=None)
+    parts = batches(query.known, min_batches=jax.process_count())
+    each = hosts.share_batches(predict, parts, finished)
+    done = tqdm(each, model.method, len(parts), unit="batch", delay=5, leave=False, disable=None)
     *flat, scores, warned = map(np.concatenate, zip(*done, strict=True))
     messages = [json.loads(line) for line in warned.tobytes().splitlines()]
     return types.unflatten(*flat), scores.reshape(referee.truth.shape), messages

@@ -1,5 +1,6 @@
 """`absent`, `ask` and `update`."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -7,8 +8,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import tagjax
-from tagjax.api import answers
-from tagjax.methods import correction
+from tagjax.api import answers, columns
+from tagjax.methods.calibration import answers as correction
 from tests.helpers import as_lists, clustered
 from tests.methods.test_contract import SMALL
 
@@ -19,7 +20,7 @@ CLUSTER = np.arange(120) % 6
 LACKING = np.arange(0, 120, 12), np.arange(1, 120, 12)
 TAGS = TRUTH.copy()
 TAGS[LACKING[0], 0] = TAGS[LACKING[1], 3] = 0
-fitted = functools.cache(lambda: tagjax.fit("blend", FEATURES, TAGS))
+fitted = functools.cache(lambda: tagjax.fit("blend", FEATURES, TAGS, propensity=0.5))
 
 
 def suggested(model, tag):
@@ -57,13 +58,28 @@ def test_an_absent_tag_is_never_suggested_and_the_next_takes_its_place(method):
         assert len(tags) == 3 and not closed[tags].any()
 
 
+def test_a_table_that_rules_out_all_the_rest_still_tags_new_images():
+    model = tagjax.fit("blend", FEATURES, TRUTH, absent=1 - TRUTH)
+    scores, fits = tagjax.score(model, NEW_FEATURES)[:, :18], TRUTH[:18, :18] > 0
+    assert scores[fits].min() > 0.8 and scores[~fits].max() < 0.2
+
+
+def test_ask_needs_no_room_for_every_pair(monkeypatch):
+    expected = tagjax.ask(fitted(), 4, tags=[3])
+    monkeypatch.setattr(columns, "_KEPT_PAIRS", 2 * 120)
+    model = dataclasses.replace(fitted(), cache={})
+    assert len(tagjax.ask(model, 4)[0]) == 4
+    np.testing.assert_array_equal(tagjax.ask(model, 4, tags=[3]), expected)
+    assert len(model.cache["columns"]) == 2
+
+
 def test_ask_gives_each_open_pair_once_until_none_is_left():
     model = tagjax.update(fitted(), [0, 1], [0, 0], [True, False])
     images, tags = tagjax.ask(model, 1000, tags=[0, 3])
     is_open = (TAGS == 0) & np.isin(np.arange(20), [0, 3])
     is_open[[0, 1], 0] = False
     assert sorted(zip(images, tags, strict=True)) == list(zip(*is_open.nonzero(), strict=True))
-    images, tags = tagjax.ask(model, 12)
+    images, tags = tagjax.ask(model, 12, tags=range(18))
     assert len(set(zip(images, tags, strict=True))) == 12 and not TAGS[images, tags].any()
     assert len(set(tags)) > 1 and [len(x) for x in tagjax.ask(model, 0)] == [0, 0]
 
@@ -105,7 +121,7 @@ def test_the_correction_is_a_penalised_logistic_regression():
     fits = x[:, 0] + 0.1 * rng.normal(size=40) > 0
     design = np.column_stack([x, np.ones((40, 2))]) * prior  # A confidence of a half is no offset.
     peer = LogisticRegression(C=1, fit_intercept=False, tol=1e-9).fit(design, fits)
-    ours = correction.fit(x, np.full(40, 0.5), fits, prior).mean
+    ours = correction.fit(x, np.full(40, 0.5), fits, np.ones(40), prior).mean
     np.testing.assert_allclose(ours, peer.coef_[0] * prior, atol=2e-3)
 
 
@@ -117,7 +133,7 @@ def test_the_correction_is_a_penalised_logistic_regression():
         (lambda: tagjax.update(fitted(), [0], [0], ["no"]), "booleans"),
         (lambda: tagjax.update(fitted(), [0, 1], [0], [True]), "images has 2, tags has 1"),
         (lambda: tagjax.ask(fitted(), 3, tags=["sky"]), "list of indices"),
-        (lambda: tagjax.ask(tagjax.fit("most_frequent", None, TAGS), 3), "blend can"),
+        (lambda: tagjax.ask(tagjax.fit("most_frequent", None, TAGS), 3), "calibrate=True"),
         (lambda: tagjax.fit("blend", FEATURES, TAGS, absent=TAGS), "both in tags and in absent"),
         (lambda: tagjax.fit("blend", FEATURES, TAGS, absent=TAGS[:3]), "absent has shape"),
         (lambda: tagjax.fit("blend", None, 0 * TAGS), "No image has a tag"),

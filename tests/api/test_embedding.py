@@ -1,8 +1,6 @@
 """The feature cache, with a small stand-in for a backbone."""
 
 import shutil
-import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +13,6 @@ from tagjax import backbones
 from tagjax.io import files
 from tagjax.io.photos import decoders, images
 from tagjax.io.storage import feature_cache
-from tests.helpers import FIXTURES
 from tests.libraries import subjects
 
 
@@ -158,23 +155,3 @@ def test_a_damaged_cache_is_named(embed):
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(tagjax.InputError, match=path.name):
         embed()
-
-
-def test_a_version_1_cache_is_still_found_and_read():
-    shutil.copytree(FIXTURES / "cache_v1" / "features", files.cache_folder() / "features")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(images, "decode")
-        features = tagjax.embed(tagjax.read(FIXTURES / "cache_v1"))
-    np.testing.assert_array_equal(features, np.load(FIXTURES / "cache_v1" / "expected.npy"))
-
-
-def test_a_version_1_cache_outlasts_a_new_keyword(tmp_path, monkeypatch):
-    shutil.copytree(FIXTURES / "cache_v1" / "features", files.cache_folder() / "features")
-    path = Path(shutil.copy(FIXTURES / "cache_v1" / "gradient.png", tmp_path))
-    monkeypatch.delattr(images, "decode")
-    first, data = tagjax.embed(tagjax.read(tmp_path)), path.read_bytes()
-    chunk = b"tEXtComment\0sea"
-    path.write_bytes(
-        data[:33] + (11).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + data[33:]
-    )
-    np.testing.assert_array_equal(tagjax.embed(tagjax.read(tmp_path)), first)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import tagjax
+from tagjax import types
+from tagjax.io.storage import model_files
 from tests.helpers import FIXTURES, clustered
 
 FEATURES, TAGS = clustered(12)
@@ -17,16 +19,49 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("saved", sorted(FIXTURES.glob("model_v*")), ids=lambda path: path.name)
+SAVED = sorted(FIXTURES.glob("model_v*"))
+OLD_BLENDS = [path for path in SAVED if path.match("model_v[12]_blend*")]
+
+
+@pytest.mark.parametrize("saved", sorted({*SAVED} - {*OLD_BLENDS}), ids=lambda path: path.name)
 def test_models_of_every_format_version_still_open(saved):
     scores = tagjax.score(tagjax.load(saved), FEATURES + 0.1, TAGS * (np.arange(20) % 3 == 0))
     np.testing.assert_allclose(scores, np.load(saved / "expected.npy"), atol=5e-3)
 
 
-def test_a_model_of_version_2_keeps_its_answers_and_context():
+@pytest.mark.parametrize("saved", OLD_BLENDS, ids=lambda path: path.name)
+def test_an_earlier_blend_is_fitted_again_on_all_that_it_held(saved):
+    (header, arrays), model = model_files.read(saved), tagjax.load(saved)
+    np.testing.assert_array_equal(model.features["features"], arrays["model/features/features"])
+    np.testing.assert_array_equal(model.tags.indices, arrays["model/tags/indices"])
+    assert bool(model.state.scorers.visual.names) == any("names/words" in x for x in arrays)
+    assert (model.calibration.context is not None) == ("context" in header)
+    known = TAGS * (np.arange(20) % 3 == 0)
+    scores = tagjax.score(model, FEATURES + 0.1, known), np.load(saved / "expected.npy")
+    ours, then = (np.argsort(known - x / 2)[:, :2] for x in scores)
+    assert np.mean(np.sort(ours) == np.sort(then)) > 0.9
+
+
+def test_a_model_of_version_2_keeps_its_answers_and_its_new_tag():
     saved = FIXTURES / "model_v2_blend"
-    scores = tagjax.score(tagjax.load(saved))
-    np.testing.assert_allclose(scores, np.load(saved / "expected_fitted.npy"), atol=5e-3)
+    arrays, scores = model_files.read(saved)[1], tagjax.score(tagjax.load(saved))
+    images, tags, fits = (arrays[f"model/answers/{x}"] for x in ("images", "tags", "fits"))
+    np.testing.assert_array_equal(scores[images, tags], fits)
+    then = np.load(saved / "expected_fitted.npy")
+    np.testing.assert_allclose(scores[:, -1], then[:, -1], atol=5e-3)
+
+
+def test_features_of_another_backbone_are_refused_after_saving_too(tmp_path):
+    ours, other = (types.from_backbone(FEATURES, x) for x in ("dinov2_small", "siglip_base"))
+    tagjax.save(tagjax.fit("tagvote", ours[:9], TAGS[:9]), tmp_path)
+    model = tagjax.load(tmp_path)
+    with pytest.raises(tagjax.InputError, match="dinov2_small's features, but was given siglip"):
+        tagjax.score(model, other[9:])
+    np.testing.assert_array_equal(tagjax.score(model, ours), tagjax.score(model, FEATURES))
+    with pytest.raises(tagjax.InputError, match="the words are siglip_base's"):
+        tagjax.fit("blend", ours, TAGS, words=other[np.arange(20) % 12])
+    with pytest.raises(tagjax.InputError, match="Every feature is zero"):
+        tagjax.fit("blend", 0 * FEATURES, TAGS)
 
 
 def test_saving_again_replaces_the_model_and_nothing_else(folder):

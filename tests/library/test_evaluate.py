@@ -1,13 +1,16 @@
 """`tagjax evaluate`, its folds and its near-duplicates, on generated collections."""
 
+import re
+
 import numpy as np
 import pytest
 
 from tagjax import InputError, methods, types
 from tagjax.evaluation import cross_validation
-from tagjax.library import evaluation_report as report
 from tagjax.library import near_duplicates
+from tagjax.library.learning import evaluation, evaluation_report
 from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
+from tests.helpers import clustered
 
 
 def bursts(count=30, frames=4):
@@ -18,8 +21,9 @@ def bursts(count=30, frames=4):
 
 
 def rows_of(text, label):
+    """The cells after `label`, in each row of a table that has it in one of two first columns."""
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
-    return [row[1:] for row in rows if row[:1] == [label]]
+    return [row[row.index(label) + 1 :] for row in rows if label in row[:2]]
 
 
 def groups_of(features):
@@ -50,24 +54,35 @@ def test_folds_measure_each_tagged_image_once_and_keep_groups_together():
 def test_shares_by_hand():
     found = types.Suggestions([np.array([0, 1]), np.array([0]), np.array([], int)], [])
     counts = cross_validation.count(found, types.as_tags([[1, 0, 0], [0, 1, 0], [0, 1, 1]]))
-    results = {"untagged": {"m": report.Result(counts, {"AP@2": 0.25})}}
-    text = report.render(results, ["x", "y", "z"], np.array([1, 2, 1]), None)
-    assert rows_of(text, "m") == [["1.0", "33%", "25%", "0.250"]]
-    expected = [[["1", "50%", "100%"]], [["2", "0%", "0%"]], [["1", "-", "0%"]]]
-    assert [rows_of(text, tag) for tag in "xyz"] == expected
-    assert "No image has two tags" in text
+    results = {"untagged": {"m": evaluation_report.Check(counts, 1, {"AP@2": 0.25, "AR@2": 0.5})}}
+    assert rows_of(evaluation_report.checks(results, 2, None, True), "m") == [["25%", "50%", "33%"]]
+    assert [x.tolist() for x in counts[1:]] == [[1, 2, 1], [2, 1, 0], [1, 0, 0]]
 
 
-def test_it_reports_each_method_tag_and_kind_of_image(tmp_path):
+def test_it_reports_each_method_and_kind_of_image_on_one_screen(tmp_path):
     write_table(tmp_path / "t.jsonl", *clusters())
     flags = "--features=t.npy", "--method=jec,most_frequent", "--top=3", "--ignore_tags=b5"
     out = command("evaluate", "t.jsonl", *flags).out
-    assert "Partly tagged images: 113," in out and "Untagged images: 114," in out
-    recalls = {
-        name: [float(row[4]) for row in rows_of(out, name)] for name in ("jec", "most_frequent")
-    }
-    assert min(recalls["jec"]) > 0.95 and max(recalls["most_frequent"]) < 0.3 and "AR@3" in out
-    assert rows_of(out, "a0")[0][::4] == ["19", "100%"] and not rows_of(out, "b5")
+    assert "113 partly tagged" in out and "114 untagged" in out and len(out.splitlines()) < 30
+    recalls = {x: [int(row[1][:-1]) for row in rows_of(out, x)] for x in ("jec", "most_frequent")}
+    assert min(recalls["jec"]) > 95 and max(recalls["most_frequent"]) < 30 and "AR@3" in out
+
+
+def test_it_says_how_complete_the_tags_are_and_how_many_suggestions_will_be_right():
+    features, fits = clustered(600)
+    fits[:, 18] = 0
+    given = fits * (np.random.default_rng(0).random(fits.shape) < 0.6)
+    absent = (fits - given) * (np.arange(20) == 0)  # The owner says that tag 0 is complete.
+    tags, absent = types.as_tags(given), types.as_tags(absent)
+    arguments = ["tagvote"], {"features": features}, tags, [f"t{i}" for i in range(20)]
+    text = evaluation.report(*arguments, absent=absent, by_tag=True)
+    assert abs(int(re.search(r"seems that (\d+)%", text)[1]) - 60) <= 5
+    ((suggestions, _, right),) = rows_of(text, "0.5")
+    assert int(suggestions) == pytest.approx((fits - given).sum() - absent.nnz, rel=0.1)
+    assert int(right[:-1]) > 85
+    assert rows_of(text, "t0")[0][1] == "0" and int(rows_of(text, "t1")[0][1]) > 20
+    assert [rows_of(text, tag)[0][-1] for tag in ("t1", "t19")] == ["yes", "no"]
+    assert all(row[-1] != "0%" for row in rows_of(text, "tagvote"))  # Its share of refused tags.
 
 
 def test_bursts_do_not_flatter_it(tmp_path):
@@ -75,8 +90,8 @@ def test_bursts_do_not_flatter_it(tmp_path):
     tagged = {f"{i}.jpg": [f"scene {scene}", f"day {scene}"] for i, scene in enumerate(scenes)}
     write_table(tmp_path / "t.jsonl", tagged, features)
     done = command("evaluate", "t.jsonl", "--features=t.npy", "--method=jec")
-    assert [row[2] for row in rows_of(done.out, "jec")] == ["0%", "0%"]
-    assert "120 images had some" in done.out and "(30 without near-duplicates)" in done.err
+    assert [row[1] for row in rows_of(done.out, "jec")] == ["0%", "0%"]
+    assert "120 have some" in done.out and "(30 without near-duplicates)" in done.err
 
 
 @pytest.mark.parametrize(("count", "status"), [(9, 2), (10, 0)])
@@ -88,18 +103,15 @@ def test_too_few_tags_is_said_plainly(tmp_path, count, status):
     assert f"With {count} tagged images there are too few" in done.err
 
 
-def test_thresholds_get_rows_and_a_method_that_refuses_is_left_out(tmp_path, monkeypatch):
+def test_a_method_that_refuses_is_left_out(tmp_path, monkeypatch):
     def refuse(*_):
         raise InputError("It is too large.")
 
     monkeypatch.setitem(methods.METHODS, "lsr", methods.METHODS["lsr"]._replace(fit=refuse))
-    shares = methods.METHODS["most_frequent"]._replace(calibrated=True)  # 1, 0.6 and 0.2.
-    monkeypatch.setitem(methods.METHODS, "most_frequent", shares)
     tagged = {f"{i}.jpg": ["a", "b", "c"][: 1 + (i < 120) + (i < 40)] for i in range(200)}
     write_table(tmp_path / "t.jsonl", tagged, np.random.default_rng(0).normal(size=(200, 64)))
     given = "evaluate", "t.jsonl", "--features=t.npy"
     done = command(*given, "--method=lsr,most_frequent", "--top=3")
-    untagged = [rows_of(done.out, f"--min_confidence={least}")[1][:3] for least in (0.3, 0.9)]
-    assert untagged == [["2.0", "80%", "89%"], ["1.0", "100%", "56%"]]
+    assert "What most_frequent would suggest" in done.out
     assert "Left out lsr: It is too large." in done.err
     assert "too large" in command(*given, "--method=lsr", status=2).err

@@ -13,12 +13,12 @@ import pytest
 import tagjax.lsr
 from tagjax import types
 from tagjax.api import runtime
-from tagjax.methods import correction
-from tagjax.methods.blend import cooccurrence, likelihoods, stacker, visual
-from tagjax.methods.blend.base_scorers import BaseScores
+from tagjax.methods.blend import names
+from tagjax.methods.calibration import answers as correction
+from tagjax.methods.calibration.context import likelihoods
 from tagjax.numerics import batching, kernel, neighbors, projection, ridge, sharding
 from tests.accelerator import as_on_accelerator
-from tests.helpers import FIXTURES, assert_lowers, clustered
+from tests.helpers import assert_lowers, clustered
 
 FEATURES, TAGS = clustered()
 BASELINES = "jec", "tagprop", "2pknn", "mbrm", "folksonomy", "lr", "sug", "tmc", "dlc", "linear"
@@ -27,11 +27,8 @@ BASELINES += ("vote_plus",)
 
 ROW, INDEX, SQUARE = np.ones(8, np.float32), np.arange(8), np.eye(8, dtype=np.float32)
 BY_SHAPES = {
-    visual._fit_names: (SQUARE, SQUARE),
-    visual._match_names: (SQUARE, visual.Names(SQUARE, ROW)),
-    stacker._name_problem: (
-        BaseScores(*[ROW] * 4, visual.Scores(*[ROW] * 8), cooccurrence.Scores()),
-    ),
+    names.fit: (SQUARE, SQUARE),
+    names.match: (SQUARE, names.Names(SQUARE, ROW)),
     likelihoods._marginalize: ([INDEX] * 2, [INDEX] * 3, [INDEX] * 2, 8, ROW),
     likelihoods._within_cells: (ROW, ROW, ROW, INDEX, INDEX, 8),
     likelihoods._across_events: (SQUARE, SQUARE, ROW, SQUARE, 8),
@@ -40,7 +37,7 @@ BY_SHAPES = {
     correction._select: (SQUARE[:, :6], ROW, correction.Posterior(ROW, SQUARE), ROW > 0, 2),
 }
 LOWERED_ELSEWHERE = {
-    *(each.__name__ for each in BY_SHAPES if each.__module__ != correction.__name__),
+    *(each.__name__ for each in BY_SHAPES),
     *("_solve_image", "_solve_tag"),  # In test_problems.py.
     *("_distances", "_nearest"),  # With the baselines.
     "_unsolved",  # In a sweep.
@@ -83,7 +80,10 @@ def fit_and_score(method, **options):
 
 def test_an_accelerator_gives_the_cpus_scores_and_gets_each_array_once():
     methods = "lsr", "blend"
-    packages = "tagjax.numerics", *(f"tagjax.methods.{method}." for method in methods)
+    packages = (
+        "tagjax.numerics",
+        *(f"tagjax.methods.{method}." for method in (*methods, "calibration")),
+    )
     with lowering(*packages) as unseen, as_on_accelerator():
         ours = [fit_and_score(method, chunk_size=128)[1] for method in methods]
     assert {name.split(".")[-1] for name in unseen} == LOWERED_ELSEWHERE
@@ -103,12 +103,9 @@ def test_the_kernels_of_names_context_and_answers_lower(function):
 
 @pytest.mark.filterwarnings("ignore:.* cannot leave an image out")
 def test_every_kernel_of_the_baselines_lowers():
-    with lowering(
-        "tagjax.methods.baselines", "tagjax.methods.blend_v1", "tagjax.numerics.distances"
-    ) as unseen:
+    with lowering("tagjax.methods.baselines", "tagjax.numerics.distances") as unseen:
         for method in BASELINES:
             tagjax.score(tagjax.fit(method, FEATURES, TAGS), FEATURES[:18], TAGS[:18])
-        tagjax.score(tagjax.load(FIXTURES / "model_v1_blend"), FEATURES, TAGS)
     assert not unseen
 
 

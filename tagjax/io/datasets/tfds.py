@@ -1,6 +1,7 @@
 """A multi-label set from TensorFlow Datasets, read without TensorFlow and without the network."""
 
 import importlib.util
+import json
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -66,6 +67,8 @@ def _open(name: str) -> tuple[Any, dict[str, Any]]:
     """The features' structure, and each split's records, from the newest prepared version."""
     root = Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser()
     path, _, version = name.partition(":")
+    if (default := root / path / ".config" / "metadata.json").is_file():  # "voc" is "voc/2007".
+        path += f"/{json.loads(collect.read_text(default))['default_config_name']}"
     formats = ["tfrecord"]
     if importlib.util.find_spec("array_record"):  # It has wheels for Linux only.
         formats.append("array_record")

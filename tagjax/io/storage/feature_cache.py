@@ -32,13 +32,6 @@ class FeatureCache:
         value = self._table.get(key)
         return None if value is None else np.frombuffer(value, "<f4")
 
-    def rename(self, earlier: bytes, key: bytes) -> np.ndarray | None:
-        """Moves the features [dim] that are stored under `earlier`, if any, and returns them."""
-        if (features := self.get(earlier)) is not None:
-            self.put([key], features[None])
-            self._table.put(earlier, None)
-        return features
-
     def put(self, keys: Sequence[bytes], features: np.ndarray) -> None:
         """Stores `features` [len(keys), dim]."""
         for key, row in zip(keys, features.astype("<f4"), strict=True):

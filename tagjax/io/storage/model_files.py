@@ -16,7 +16,7 @@ import safetensors.numpy
 from tagjax.errors import InputError
 from tagjax.io import files
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT, _HEADER = "tagjax model", "model.json"
 
 
@@ -39,11 +39,7 @@ def read(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     path = _arrays_path(folder, header)
     if not path.is_file() or files.file_digest(path) != header["sha256"]:
         raise InputError(f"The model in {folder} is damaged: {path.name} is missing or changed.")
-    arrays = safetensors.numpy.load_file(path)
-    if header["format_version"] == 1 and header.get("method") == "blend":
-        # Version 2 has another blend, whose state has a field for this one's.
-        arrays = {re.sub("^model/state/", "model/state/v1/", name): x for name, x in arrays.items()}
-    return header, arrays
+    return header, safetensors.numpy.load_file(path)
 
 
 def _arrays_path(folder: Path, header: dict[str, Any]) -> Path:

@@ -1,7 +1,6 @@
 """Nested NamedTuples of arrays <-> a flat mapping of named arrays, which needs no pickle.
 
-The names are the saved format. A field is stored under its own name unless it is annotated with
-`StoredAs`, which is how a field is renamed without breaking saved models.
+The names are the saved format, so a renamed field needs a migration.
 """
 
 import typing
@@ -11,8 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-
-from tagjax.types import StoredAs
 
 _CSR = ("data", "indices", "indptr", "shape")
 
@@ -24,7 +21,7 @@ def flatten(value: Any, name: str) -> dict[str, np.ndarray]:
     if sparse.issparse(value):
         value = {part: np.asarray(getattr(value, part)) for part in _CSR}
     elif hasattr(value, "_asdict"):
-        value = dict(zip(_stored_fields(type(value)), value, strict=True))
+        value = value._asdict()
     if not isinstance(value, Mapping):
         return {name: np.asarray(value, order="C")}
     return {k: v for key, item in value.items() for k, v in flatten(item, f"{name}/{key}").items()}
@@ -42,18 +39,6 @@ def rebuild(kind: Any, arrays: Mapping[str, np.ndarray], name: str) -> Any:
     if typing.get_origin(kind) is dict:
         return {key.removeprefix(f"{name}/"): arrays[key] for key in sorted(inside)}
     if hasattr(kind, "_fields"):
-        fields = _stored_fields(kind).items()
+        fields = typing.get_type_hints(kind).items()
         return kind(*(rebuild(hint, arrays, f"{name}/{field}") for field, hint in fields))
     return kind(arrays[name]) if kind in (int, float) else arrays[name]
-
-
-def _stored_fields(kind: Any) -> dict[str, Any]:
-    """A NamedTuple's fields in order, as stored name -> type."""
-    fields = {}
-    for field, hint in typing.get_type_hints(kind, include_extras=True).items():
-        match typing.get_args(hint):
-            case (inner, StoredAs(stored)):
-                fields[stored] = inner
-            case _:
-                fields[field] = hint
-    return fields

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -80,7 +80,7 @@ class TransductiveState(NamedTuple):
     """The state of a transductive method."""
 
     features: types.Blocks
-    pool: Annotated[Pool, types.StoredAs("memory")]
+    pool: Pool
     completed: np.ndarray | None = None  # [m, n], once a call's images have joined.
 
 

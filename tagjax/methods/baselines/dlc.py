@@ -11,7 +11,7 @@ tag t scores |Z_t B_t|. This design is ours; the paper was not at hand.
 
 import dataclasses
 import functools
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,6 @@ from tagjax.methods.contract import Method, Query, Training
 from tagjax.numerics import distances, sharding
 from tagjax.numerics.projection import Projection, normalize_rows
 from tagjax.numerics.sparse import Runs, multiply, to_matrix, to_runs
-from tagjax.types import StoredAs
 
 _TINY = 1e-9
 
@@ -44,7 +43,7 @@ class State(NamedTuple):
     """The factors B and Z, and what transforms a query's features."""
 
     space: distances.Space
-    projection: Annotated[Projection | None, StoredAs("shift")]
+    projection: Projection | None
     bases: np.ndarray  # [n x parts, d]
     codes: np.ndarray  # [m, n x parts]
 

@@ -7,7 +7,7 @@ present and the absent tags weigh the same in total. The defaults are the paper'
 """
 
 import dataclasses
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ import numpy as np
 from jax import Array
 from scipy import optimize
 
-from tagjax import types
 from tagjax.methods import contract
 from tagjax.methods.baselines.common import MemoryLimit, Pool, fit_pool
 from tagjax.methods.contract import Method, Query, Training
@@ -39,7 +38,7 @@ class Options(MemoryLimit):
 class State(NamedTuple):
     """The training images, the neighbour weights' parameters w, and each tag's sigmoid."""
 
-    pool: Annotated[Pool, types.StoredAs("memory")]
+    pool: Pool
     w: np.ndarray
     sigmoids: np.ndarray | None  # [2, n]: the slopes, and the offsets.
 

@@ -7,7 +7,7 @@ tag's scores are then divided by their maximum, which lifts the rare tags again.
 
 import dataclasses
 import functools
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,7 +37,7 @@ class Options(contract.Options):
 class State(NamedTuple):
     """The training images, and the maxima that each tag's scores are divided by."""
 
-    pool: Annotated[Pool, types.StoredAs("memory")]
+    pool: Pool
     maxima: np.ndarray  # [n]
 
 

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.methods.blend import cooccurrence, visual
-from tagjax.methods.blend.constants import Constants
 from tagjax.methods.blend.options import Options
 from tagjax.methods.contract import Query, Training
 from tagjax.numerics import batching, sharding, tag_rows
@@ -28,18 +27,18 @@ class BaseScores(NamedTuple):
     uses: np.ndarray  # The other training images that have the tag.
     frequency: np.ndarray  # Their share.
     other_tags: np.ndarray  # The image's known tags, but for this one.
-    expected_tags: np.ndarray  # How many tags the image looks to have, over the mean.
+    has_examples: np.ndarray  # Whether the tag has two uses, so that each can check the other.
     visual: visual.Scores
     cooccurrence: cooccurrence.Scores
 
 
-def fit(training: Training, options: Options, keys: np.ndarray, constants: Constants) -> Scorers:
+def fit(training: Training, options: Options, keys: np.ndarray) -> Scorers:
     """Fits the scorers that `options` name. `keys` [m] are the images' random numbers."""
     tags, has_words = training.tags, options.names and training.words is not None
-    sees = training.features and (options.ridge or options.votes or options.lsr_img or has_words)
+    sees = training.features and (options.ridge or options.votes or has_words)
     return Scorers(
         tags,
-        visual.fit(training, options, np.argsort(keys), constants) if sees else None,
+        visual.fit(training, options, np.argsort(keys)) if sees else None,
         (tags.T @ tags).tocsr() if options.cooccurrence else None,
         cooccurrence.fit_gammas(tags, keys) if options.lsr_tag or not training.features else None,
     )
@@ -56,26 +55,21 @@ def score(scorers: Scorers, query: Query) -> BaseScores:
     tags, m = scorers.tags, scorers.tags.shape[0]
     self_tags = tag_rows.select(tags, query.self_index)
     rows, frequencies = (self_tags, query.known.toarray() > 0), types.frequencies(tags)
-    uses, frequency, other_tags = sharding.pipe_formula(_count, rows, np.float32(frequencies), m)
+    counted = sharding.pipe_formula(_count, rows, np.float32(frequencies), m)
     seen = visual.Scores()
     if scorers.visual:
         seen = visual.score(scorers.visual, tags, query, self_tags)
-    given = next(x for x in (seen.coarse, seen.votes, seen.lsr_img, frequency) if x is not None)
     from_tags = cooccurrence.Scores()
     if scorers.counts is not None:
-        from_tags = cooccurrence.score(scorers.counts, m, query.known, self_tags, given, other_tags)
+        from_tags = cooccurrence.score(scorers.counts, m, query.known, self_tags, counted[2])
     if scorers.gammas:
         from_tags = from_tags._replace(lsr_tag=cooccurrence.reconstruct(scorers.gammas, query))
-    expected_tags = sharding.pipe_formula(_expected_tags, (given,), m / tags.nnz)
-    return BaseScores(uses, frequency, other_tags, expected_tags, seen, from_tags)
+    return BaseScores._make([*counted, seen, from_tags])
 
 
 def _count(
     self_tags: np.ndarray, known: np.ndarray, frequencies: np.ndarray, images: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     uses, known = frequencies[None] - self_tags, known.astype(np.float32)
-    return uses, (uses + 0.5) / (images + 1), known.sum(axis=1, keepdims=True) - known
-
-
-def _expected_tags(given: np.ndarray, scale: float) -> np.ndarray:
-    return given.clip(0).sum(axis=1, keepdims=True) * scale
+    others = known.sum(axis=1, keepdims=True) - known
+    return uses, (uses + 0.5) / (images + 1), others, uses + self_tags > 1

@@ -16,7 +16,7 @@ from tagjax import types
 from tagjax.methods.contract import Query
 from tagjax.methods.lsr import variants as lsr
 from tagjax.methods.lsr.tag_solver import solve_tags
-from tagjax.numerics import batching, residency, sharding
+from tagjax.numerics import batching, sharding
 from tagjax.numerics.sharding import Rows
 
 _FOLDS = 5
@@ -32,10 +32,9 @@ class Gammas(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Each [q, n] or None. The first three are means over the image's other known tags u."""
+    """Each [q, n] or None. The first two are means over the image's other known tags u."""
 
     conditional: np.ndarray | None = None  # P(t | u).
-    unexpected: np.ndarray | None = None  # P(t | u), times how little the image suggested u.
     pmi: np.ndarray | None = None  # Their pointwise mutual information; below 0 if u excludes t.
     lsr_tag: np.ndarray | None = None
 
@@ -60,7 +59,6 @@ def score(
     images: int,
     known: types.Tags,
     self_tags: Rows,
-    visual: Rows,
     other_tags: Rows,
 ) -> Scores:
     """The co-occurrence scores of q images.
@@ -70,33 +68,32 @@ def score(
         images: The number of training images.
         known: The known tags, [q, n].
         self_tags: What each image added to `counts`, which is taken out again, [q, n].
-        visual: A visual estimate of P(tag is given), [q, n].
         other_tags: The number of the image's known tags, but for each one, [q, n].
     """
-    size, shared = batching.rows_per_call(_IMAGES, 8 * _IMAGES), (counts.diagonal(), images)
+    size, shared = sharding.rows_per_call(_IMAGES, 8 * _IMAGES), (counts.diagonal(), images)
     length, shared = _PAIRS_PER_IMAGE * size, sharding.stage(shared)
 
-    def sums_of(batch: tuple[slice, tuple[Rows, Rows]]) -> list[Array]:
+    def sums_of(batch: tuple[slice, Rows]) -> list[Array]:
         (image, tag), rows = known[batch[0]].nonzero(), jax.device_put(batch[1])
-        sums = _zeros(rows[0])
+        sums = _zeros(rows)
         for some in batching.slices(len(tag), length):
             pairs = np.ones(len(tag[some]), bool), image[some], tag[some]
             padded = [batching.pad(array, length) for array in pairs]
             together = _rows_of(counts, padded[2])
-            sums = _add_pairs(sums, *sharding.stage((*padded, together)), *rows, *shared)
+            sums = _add_pairs(sums, *sharding.stage((*padded, together)), rows, *shared)
         return jax.block_until_ready(sums)
 
     parts = batching.slices(known.shape[0], size)
-    batches = zip(parts, sharding.row_batches((self_tags, visual), size), strict=True)
-    sums = sharding.join_rows(list(batching.device_map(sums_of, batches)), known.shape[0])
+    batches = zip(parts, sharding.row_batches(self_tags, size), strict=True)
+    sums = sharding.join_rows(list(sharding.device_map(sums_of, batches)), known.shape[0])
     return Scores(*sharding.pipe_formula(_means, (sums, other_tags)))
 
 
 def _rows_of(counts: sparse.csr_array, tags: np.ndarray) -> Rows:
     """counts[tags], dense. An accelerator gathers them from its own copy, if that fits."""
-    if batching.on_cpu() or not residency.fits(4 * counts.shape[0] ** 2):
+    if not sharding.choose(False, sharding.fits(4 * counts.shape[0] ** 2)):
         return counts[tags].toarray()
-    dense = residency.kept(counts, "dense", lambda: sharding.replicate(counts.toarray()))
+    dense = sharding.kept(counts, "dense", lambda: sharding.replicate(counts.toarray()))
     return sharding.take(dense, tags)
 
 
@@ -106,7 +103,7 @@ def _means(sums: list[np.ndarray], counts: np.ndarray) -> list[np.ndarray]:
 
 @jax.jit
 def _zeros(like: Array) -> list[Array]:
-    return [jnp.zeros_like(like)] * 3
+    return [jnp.zeros_like(like)] * 2
 
 
 @jax.jit
@@ -117,7 +114,6 @@ def _add_pairs(
     tag: Array,
     together: Array,
     self_tags: Array,
-    visual: Array,
     frequencies: Array,
     images: Array,
 ) -> list[Array]:
@@ -126,10 +122,9 @@ def _add_pairs(
     with_u, with_t = frequencies[tag][:, None] - has_u, frequencies[None] - has_t
     together -= has_u * has_t
     conditional = together / (with_u + _PSEUDO_COUNT)
-    unexpected = conditional * (1 - visual[image, tag].clip(0, 1))[:, None]
     pmi = jnp.log((together + 1) / (with_u * with_t / images + 1))
     counted = is_real[:, None] & (jnp.arange(len(frequencies))[None] != tag[:, None])
     return [
         total.at[image].add(jnp.where(counted, terms, 0))
-        for total, terms in zip(sums, (conditional, unexpected, pmi), strict=True)
+        for total, terms in zip(sums, (conditional, pmi), strict=True)
     ]

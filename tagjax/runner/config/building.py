@@ -2,7 +2,6 @@
 
 import dataclasses
 import fnmatch
-import inspect
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict, FieldReference
 
 from tagjax import methods
-from tagjax.api.fitting import make_options
+from tagjax.api.fitting import has_option, make_options
 from tagjax.api.prediction import MAX_TAGS
 from tagjax.errors import InputError, check_choice, check_number
 from tagjax.methods import own
@@ -95,7 +94,7 @@ def row(
         **options: The method's options. Those given as a `grid`, `uniform` or `log_uniform` are
             chosen on validation data.
     """
-    if propensity is not None and _has_option(method, "propensity"):
+    if propensity is not None and has_option(method, "propensity"):
         options, propensity = options | {"propensity": propensity}, None
     space = {k: v.values for k, v in options.items() if isinstance(v, search.Searched)}
     options = {name: value for name, value in options.items() if name not in space}
@@ -195,12 +194,6 @@ def with_options(row_config: ConfigDict, setting: search.Setting) -> ConfigDict:
     """The row that has `setting` among its options, and searches nothing."""
     fixed = {k: v for k, v in row_config.items() if k not in ("search", "strategy")}
     return ConfigDict(fixed | {"options": row_config.options.to_dict() | setting})
-
-
-def _has_option(method: str | own.Pair, name: str) -> bool:
-    if isinstance(method, str):
-        return hasattr(make_options(method, {}), name)
-    return bool(own.name_of(method)) and name in inspect.signature(method[0]).parameters
 
 
 def _as_keys(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -105,6 +105,7 @@ def data_folder(tmp_path_factory):
     ("source", "images_in_all", "test_split"),
     [
         ("tfds:voc/2007:labels", 45, "test"),
+        ("tfds:voc:labels", 45, "test"),
         ("tfds:voc/2007:5.0.0:objects/label", 45, "test"),
         ("tfds:coco/2017:objects/label", 39, "validation"),
     ],

@@ -5,12 +5,12 @@ import functools
 import jax
 import numpy as np
 import pytest
+from sklearn.kernel_ridge import KernelRidge
 
 import tagjax
 from tagjax import types
-from tagjax.evaluation import completion_metrics, hide_tags
+from tagjax.evaluation import completion_metrics, hide_tags, ranking_metrics
 from tagjax.methods.blend import base_scorers, cooccurrence
-from tagjax.methods.blend.constants import TUNED
 from tagjax.methods.blend.options import Options
 from tagjax.methods.contract import Query, Training
 from tests.helpers import as_lists, clustered
@@ -26,35 +26,45 @@ fitted = functools.cache(lambda: tagjax.fit("blend", FEATURES, TAGS))
 
 @FORMS
 def test_no_base_score_of_an_image_depends_on_its_training_tags(form):
-    options, known = Options(lsr_img=not form, lsr_tag=not form, **form), TAGS[[7]].copy()
+    options, known = Options(lsr_tag=not form, **form), TAGS[[7]].copy()
     known[0, 5:] = 0
 
     def scores(tags):
         training = Training({"x": FEATURES}, types.as_tags(tags), (), 0, WORDS)
         query = Query({"x": FEATURES[[7]]}, types.as_tags(known), np.array([7]))
-        scorers = base_scorers.fit(training, options, np.arange(120), TUNED)
-        return jax.tree.leaves(base_scorers.score(scorers, query))
+        scorers = base_scorers.fit(training, options, np.arange(120))
+        # A tag's number of uses, and its weights of names against examples, are of all the images.
+        found = base_scorers.score(scorers, query)._replace(has_examples=None)
+        return jax.tree.leaves(found._replace(visual=found.visual._replace(smooth=None)))
 
     other = TAGS.copy()
     other[7] = known[0] + np.eye(20)[[11, 19]].sum(axis=0)
     before, after = scores(TAGS), scores(other)
-    assert len(before) == (14 if form else 16)
+    assert len(before) == (12 if form else 13)
     for ours, theirs in zip(before, after, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=3e-3)
 
 
+def test_a_left_out_score_is_that_of_a_fit_without_the_image():
+    training = Training({"x": FEATURES}, types.as_tags(TAGS), (), 0)
+    scorers = base_scorers.fit(training, Options(), np.arange(120))
+    ours = base_scorers.score(scorers, training.left_out(np.array([7]))).visual.fine
+    units = scorers.visual.kernel.anchors
+    peer = KernelRidge(alpha=0.4, kernel="rbf", gamma=1)
+    peer.fit(np.delete(units, 7, 0), np.delete(TAGS, 7, 0))
+    np.testing.assert_allclose(ours, peer.predict(units[[7]]), atol=1e-4)
+
+
 def test_cooccurrence_is_the_count_without_the_image_and_without_the_tag():
-    tags, visual = types.as_tags(TAGS), np.full((1, 20), 0.25, np.float32)
-    ours = cooccurrence.score(
-        tags.T @ tags, 120, tags[[7]], TAGS[[7]], visual, TAGS[7].sum() - TAGS[[7]]
-    )
+    tags = types.as_tags(TAGS)
+    ours = cooccurrence.score(tags.T @ tags, 120, tags[[7]], TAGS[[7]], TAGS[7].sum() - TAGS[[7]])
     rest = np.delete(TAGS, 7, 0)
     for t in (3, 9, 18):
         others = [rest[:, u] for u in np.flatnonzero(TAGS[7]) if u != t]
         conditional = np.mean([u @ rest[:, t] / (u.sum() + 2) for u in others])
         ratios = [(u @ rest[:, t] + 1) / (u.sum() * rest[:, t].sum() / 120 + 1) for u in others]
-        expected = conditional, 0.75 * conditional, np.log(ratios).mean()
-        np.testing.assert_allclose([x[0, t] for x in ours[:3]], expected, atol=1e-5)
+        expected = conditional, np.log(ratios).mean()
+        np.testing.assert_allclose([x[0, t] for x in ours[:2]], expected, atol=1e-5)
 
 
 @FORMS
@@ -94,6 +104,24 @@ def test_a_tag_that_no_image_has_is_found_by_its_name():
     suggested = [19 in tags for tags in tagjax.predict(named, NEW_FEATURES - 3).tags]
     assert suggested == [i % 6 == 4 for i in range(18)]
     assert tagjax.score(plain, NEW_FEATURES - 3)[:, 19].max() < 0.05
+
+
+def test_names_and_examples_together_are_as_good_as_the_better_of_them_for_each_tag():
+    """Tags 0 to 3 have telling names and a few uses; tags 4 to 7 have useless names and many."""
+    rng = np.random.default_rng(0)
+    fits, axes = rng.random((500, 8)) < 0.2, rng.normal(size=(8, 200))
+    features = fits @ axes + 5 * rng.normal(size=(500, 200))
+    words = np.vstack([axes[:4], rng.normal(size=(4, 200))])
+    given = fits & (rng.random(fits.shape) < np.repeat([0.1, 0.7], 4))
+    both, examples = (
+        tagjax.score(tagjax.fit("blend", features, given, words=x)) for x in (words, None)
+    )
+    for tags, alone in ((slice(4), features @ words.T), (slice(4, 8), examples)):
+        ours, best = (
+            ranking_metrics(x[:, tags], fits[:, tags], ~given[:, tags])["mAP"]
+            for x in (both, alone)
+        )
+        assert ours > best - 0.04
 
 
 def test_it_works_from_tags_alone():

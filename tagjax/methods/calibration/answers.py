@@ -1,8 +1,8 @@
-"""Learning from answers: a Bayesian logistic correction to one tag's confidences.
+"""Answers, which observe whether a tag fits, and the questions whose answers would teach most.
 
-The corrected logit is l + w . (features, bias, l + 1), where l is the method's own logit and the
-features are an image's leading principal components. The prior on w is Gaussian and the posterior
-is Laplace's approximation. docs/answers.md has the equations.
+A tag's logit has terms of its own, w . (features, bias, l + 1), where l is its logit from the given
+tags and the features are an image's leading principal components. Given tags cannot identify w, so
+it is 0 until there are answers. Its prior is Gaussian, and its posterior Laplace's approximation.
 """
 
 from typing import NamedTuple
@@ -44,18 +44,23 @@ def deviations(uses: int, components: int) -> np.ndarray:
 
 
 def fit(
-    components: np.ndarray, confidences: np.ndarray, fits: np.ndarray, prior: np.ndarray
+    components: np.ndarray,
+    confidences: np.ndarray,
+    fits: np.ndarray,
+    weights: np.ndarray,
+    prior: np.ndarray,
 ) -> Posterior:
-    """The posterior after k answers `fits` [k].
+    """The posterior after k observations `fits` [k].
 
     Args:
-        components: Of the answered images, [k, d - 2].
-        confidences: The method's own, on the answered pairs, [k].
-        fits: The answers.
+        components: Of their images, [k, d - 2].
+        confidences: The probabilities that they fit, before any answer, [k].
+        fits: Whether they do.
+        weights: What each counts for, [k].
         prior: From `deviations`.
     """
     size = max(64, 1 << (len(fits) - 1).bit_length())
-    arrays = components, confidences, fits, np.ones(len(fits))
+    arrays = components, confidences, fits, weights
     return _fit(*(batching.pad(np.asarray(x, np.float32), size) for x in arrays), prior)
 
 
@@ -94,22 +99,22 @@ def _design(components: Array, logits: Array) -> Array:
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _fit(
-    components: Array, confidences: Array, fits: Array, is_real: Array, prior: Array
+    components: Array, confidences: Array, fits: Array, weights: Array, prior: Array
 ) -> Posterior:
     offsets = _logits(confidences)
     # In units of the prior's deviations, where the Hessian is well conditioned.
-    design = _design(components, offsets) * is_real[:, None] * prior[None]
+    design = _design(components, offsets) * prior[None]
 
     def derivatives(w: Array) -> tuple[Array, Array]:
         p = jax.nn.sigmoid(offsets + design @ w)
-        hessian = design.T @ (design * (p * (1 - p))[:, None]) + jnp.eye(len(w))
-        return (p - fits) @ design + w, hessian
+        hessian = design.T @ (design * (weights * p * (1 - p))[:, None]) + jnp.eye(len(w))
+        return weights * (p - fits) @ design + w, hessian
 
     def newton_step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         w, _, steps = state
         gradient, hessian = derivatives(w)
         step = jax.scipy.linalg.solve(hessian, gradient, assume_a="pos")
-        move = jnp.abs(design @ step).max()
+        move = jnp.abs(design @ step * (weights > 0)).max()
         return w - step / jnp.maximum(move / _MAX_MOVE, 1), move, steps + 1
 
     w, _, _ = jax.lax.while_loop(

@@ -17,7 +17,7 @@ from jax.scipy.special import gammaln, logsumexp
 from scipy import sparse
 
 from tagjax import types
-from tagjax.methods.blend import groups as grouping
+from tagjax.methods.calibration.context import groups as grouping
 from tagjax.numerics import batching
 
 # The grids: how often a tag is given in the groups that have it, and the share of such groups.

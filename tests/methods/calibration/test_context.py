@@ -1,4 +1,4 @@
-"""What blend makes of context, on a generated library of six trips and a new one."""
+"""What a calibration makes of context, on a generated library of six trips and a new one."""
 
 import itertools
 
@@ -8,7 +8,8 @@ from scipy import special, stats
 
 import tagjax
 from tagjax import InputError, types
-from tagjax.methods.blend import groups, likelihoods, method
+from tagjax.io.storage import model_files
+from tagjax.methods.calibration.context import explanations, groups, likelihoods
 
 TRIP = np.arange(210) // 30
 NEW, UNTAGGED = TRIP == 6, np.arange(210) % 5 == 0
@@ -46,7 +47,7 @@ def mask(suggestions):
 
 
 def test_it_tells_what_explains_each_tag(library):
-    kinds = method.explanations(library[0].state)
+    kinds = [explanations.KINDS[x] for x in library[0].calibration.context.kinds.argmax(axis=1)]
     assert kinds[:4] == ["looks"] * 4 and kinds[NIKON:] == ["gear", "pixels"]
     assert set(kinds[PLACES]) <= {"event", "place"}
 
@@ -65,7 +66,7 @@ def test_images_with_no_context_are_scored_by_their_looks_as_before(library):
     assert plain[NEW, 4].mean() > 0.5  # It looks like the first trip.
     for context in (None, types.no_context(210), {"folder": ["unsorted"] * 210}):
         np.testing.assert_allclose(tagjax.score(model, features, context=context), plain, atol=1e-5)
-    assert tagjax.fit("blend", features, given, context={}).state.explanations is None
+    assert tagjax.fit("blend", features, given, context={}).calibration.context is None
 
 
 @pytest.mark.parametrize("field", ["time", "folder"])
@@ -91,6 +92,15 @@ def test_order_folder_names_and_saving_change_nothing(library, tmp_path):
     tagjax.save(other, tmp_path, context=True)
     scores = tagjax.score(tagjax.load(tmp_path))
     np.testing.assert_allclose(scores, tagjax.score(model)[order], atol=2e-3)
+
+
+def test_a_saved_model_holds_no_place_and_suggests_none_from_looks(library, tmp_path):
+    model, features, fits, *_ = library
+    tagjax.save(model, tmp_path)
+    header, arrays = model_files.read(tmp_path)
+    assert "context" not in header and not [name for name in arrays if "/context/" in name]
+    suggested = mask(tagjax.predict(tagjax.load(tmp_path), features[NEW]))
+    assert not suggested[:, 4:].any() and suggested[:, :4][fits[NEW, :4]].mean() > 0.8
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse, special
 
 from tagjax import types
-from tagjax.methods.blend import groups, likelihoods
-from tagjax.methods.blend.groups import FACTORS, MISSING, Grouping
+from tagjax.methods.calibration.context import groups, likelihoods
+from tagjax.methods.calibration.context.groups import FACTORS, MISSING, Grouping
 from tagjax.methods.contract import Training
 from tagjax.types import Context
 

@@ -1,0 +1,52 @@
+"""Models of format versions 1 and 2, brought to today's."""
+
+import dataclasses
+import re
+from typing import Any
+
+import numpy as np
+
+from tagjax import types
+from tagjax.api import answers, fitting
+from tagjax.api.model import Model
+
+_RENAMED = {"memory": "pool", "shift": "projection"}  # Fields of the baselines' states.
+_WORDS = "model/state/parts/pictures/names/words", "model/state/scorers/visual/names/words"
+
+
+def renamed(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays under today's names."""
+    pattern = re.compile(f"(?<=^model/state/)({'|'.join(_RENAMED)})(?=/)")
+    return {pattern.sub(lambda x: _RENAMED[x[0]], name): array for name, array in arrays.items()}
+
+
+def blend_options(options: dict[str, Any]) -> dict[str, Any]:
+    """blend's options, where ridge regression stands in for the scorer `lsr_img`."""
+    kept = {name: value for name, value in options.items() if name != "lsr_img"}
+    return kept | {"ridge": True} if options.get("lsr_img") else kept
+
+
+def fit_blend_again(model: Model, arrays: dict[str, np.ndarray]) -> Model:
+    """Today's blend, from the features, tags, names and context that a model was fitted on."""
+    fitted = len(model.vocabulary) - (len(model.new_tags.offsets) if model.new_tags else 0)
+    if not fitted:
+        return model
+    again = fitting.fit(
+        "blend",
+        model.features or None,
+        model.tags[:, :fitted],
+        model.vocabulary[:fitted],
+        words=next((arrays[name] for name in _WORDS if name in arrays), None),
+        context=model.context,
+        **vars(model.options),
+    )
+    return dataclasses.replace(model, state=again.state, calibration=again.calibration)
+
+
+def answer_again(model: Model, arrays: dict[str, np.ndarray]) -> Model:
+    """The model after the answers and absent tags that were saved with it."""
+    if "model/answers/images" not in arrays:
+        return model
+    images, tags, fits = (arrays[f"model/answers/{name}"] for name in ("images", "tags", "fits"))
+    types.check_same("answers", images=len(images), tags=len(tags), fits=len(fits))
+    return answers.record(model, images, tags, fits)

@@ -1,0 +1,1 @@
+"""From any method's left-out scores to confidences: propensity, answers and context."""

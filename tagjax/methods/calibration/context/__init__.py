@@ -1,0 +1,1 @@
+"""Time, place and gear as explanations of a tag."""

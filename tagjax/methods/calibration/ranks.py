@@ -1,0 +1,56 @@
+"""Each tag's ranking of the images, in bins. A rank runs from 0 at the top to 1."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+BINS = 40
+EDGES = np.r_[0, special.expit(np.linspace(-8.5, 4, BINS + 1))[1:-1], 1]  # Finest at the top.
+WIDTHS = np.diff(EDGES)
+
+
+class Ranking(NamedTuple):
+    """Both are [n, bins]."""
+
+    scores: np.ndarray  # At the middle of each bin.
+    uses: np.ndarray  # The images in it that have the tag.
+
+
+def of(scores: np.ndarray, given: np.ndarray) -> Ranking:
+    """The rankings by `scores` [n, m], where `given` [n, m] marks the uses.
+
+    A use is spread evenly over the ranks of all the images that tie with it.
+    """
+    count, middles = scores.shape[1], EDGES[:-1] + WIDTHS / 2
+    ranking = Ranking(*np.zeros((2, len(scores), BINS), np.float32))
+    for tag, (row, has) in enumerate(zip(scores, given, strict=True)):
+        ordered = np.sort(-row)
+        ranking.scores[tag] = -np.interp(middles * count - 0.5, np.arange(count), ordered)
+        first, last = (ordered.searchsorted(-row[has], side)[:, None] for side in ("left", "right"))
+        ranking.uses[tag] = np.diff(((EDGES * count - first) / (last - first)).clip(0, 1).sum(0))
+    return ranking
+
+
+def pool_ties(scores: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """A `table` [n, bins] with its mean in place of the values of bins whose `scores` tie."""
+    runs = np.cumsum(np.diff(scores, prepend=np.inf) != 0) - 1
+    widths = np.broadcast_to(WIDTHS, table.shape).ravel()
+    means = np.bincount(runs, widths * table.ravel()) / np.bincount(runs, widths)
+    return means[runs].reshape(table.shape)
+
+
+def look_up(scores: Array, bins: Array, *tables: Array) -> list[Array]:
+    """Each table [n, bins] interpolated at `scores` [q, n], where `bins` are `Ranking.scores`."""
+    above = (bins[None] > scores[:, :, None]).sum(axis=2).clip(1, BINS - 1)
+
+    def around(table: Array) -> tuple[Array, Array]:
+        gather = jax.vmap(lambda row, places: row[places], in_axes=(0, 1), out_axes=1)
+        return gather(table, above - 1), gather(table, above)
+
+    high, low = around(bins)
+    step = jnp.where(high > low, (high - scores) / (high - low), 0).clip(0, 1)
+    return [first + step * (second - first) for first, second in map(around, tables)]
