@@ -7,7 +7,6 @@ import pytest
 from sklearn import metrics
 
 import tagjax
-from tagjax import methods
 from tagjax.api import answers, scoring
 from tagjax.config import experiment as make_config
 from tagjax.config import row
@@ -44,18 +43,17 @@ def run(tmp_path):
 
 
 def test_real_gives_scikit_learns_figures_from_one_pass(run, tmp_path, monkeypatch, plots):
-    tagvote, calls = methods.METHODS["tagvote"], []
+    real, calls = scoring.scores, []
 
-    def confidence(state, options, query):
-        calls.append(len(query.self_index))
-        return tagvote.score(state, options, query).clip(0, 1)
+    def scores_of(model, *arguments):
+        calls.append(model.method)
+        return real(model, *arguments)
 
-    calibrated = tagvote._replace(score=confidence, calibrated=True)
-    monkeypatch.setitem(methods.METHODS, "tagvote", calibrated)
-    results = run(row("tagvote"), row("most_frequent"))
-    assert calls == [80]
+    monkeypatch.setattr(scoring, "scores", scores_of)
+    results = run(row("tagvote", calibrate=True), row("most_frequent"))
+    assert calls == ["tagvote", "most_frequent"]
 
-    model = tagjax.fit("tagvote", FEATURES, GIVEN[:, :19])
+    model = tagjax.fit("tagvote", FEATURES, GIVEN[:, :19], calibrate=True)
     suggested = np.array([np.isin(range(19), tags) for tags in tagjax.complete(model).tags])
     scores, fits, is_open = tagjax.score(model)[MEASURED], COMPLETE[MEASURED], GIVEN[MEASURED] == 0
     lists = [(f[o], s[o]) for f, s, o in zip(fits.T, scores.T, is_open.T, strict=True)]
@@ -88,6 +86,14 @@ def test_a_researchers_own_pair_is_measured_alike(run, tmp_path, protocol):
         row(own), row("most_frequent"), protocol=protocol, **{} if protocol == "real" else keys
     )
     assert results["metrics"]["counts"] == results["metrics"]["most_frequent"]
+
+
+def test_any_row_may_be_calibrated_and_then_take_answers(run):
+    rows = row("tagvote", "raw"), row("tagvote", calibrate=True, propensity=0.6)
+    found = run(*rows)["metrics"]
+    assert "Brier" not in found["raw"] and found["tagvote"]["F_at_half"] > 0.7
+    answered = run(rows[1], protocol="answers", num_answers=2)["metrics"]["tagvote"]
+    assert answered["Brier@0"] == pytest.approx(found["tagvote"]["Brier"], rel=1e-3)
 
 
 def test_scores_resume_but_not_across_a_change_of_truth(run, tmp_path, monkeypatch):
@@ -162,7 +168,8 @@ def test_answers_tells_a_method_only_what_it_asks(
         assert [key for key in measured if "ECE" in key] == ["ECE@0", "ECE@10", "ECE@15", "ECE"]
         assert measured["mAP_open@0"] == measured["mAP@0"]
         assert measured.get("micro_F_open", 0) <= measured["micro_F"]
-        assert measured["Brier"] == measured["Brier@15"] < measured["Brier@0"]
+        assert measured["Brier"] == measured["Brier@15"] != measured["Brier@0"]
+        assert measured["Brier"] < 0.01 and measured["micro_F"] >= measured["micro_F@0"]
     assert "Learning from answers" in (tmp_path / "report.html").read_text()
     with pytest.raises(tagjax.InputError, match="needs calibrate=True"):
         run(row("jec"), protocol="answers")

@@ -95,7 +95,7 @@ def row(
             chosen on validation data.
     """
     if propensity is not None and has_option(method, "propensity"):
-        options, propensity = options | {"propensity": propensity}, None
+        options["propensity"], propensity = propensity, propensity if calibrate else None
     space = {k: v.values for k, v in options.items() if isinstance(v, search.Searched)}
     options = {name: value for name, value in options.items() if name not in space}
     if isinstance(method, str):

@@ -60,6 +60,8 @@ def _check_row(config: ConfigDict, row: ConfigDict) -> None:
     check_count("top", row.top, low=0)
     check_count("max_tags", row.max_tags)
     check_number("propensity", row.propensity or 0, high=1)
+    if row.propensity and not (row.calibrate or building.method_of(row).calibrated):
+        raise InputError("propensity needs calibrate=True.")
     if space := building.space_of(row):
         check_choice("strategy", row.strategy, search.STRATEGIES)
         if row.strategy != "random" and search.size(space) == math.inf:
