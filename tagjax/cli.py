@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from absl import app
 
 from tagjax.errors import InputError
-from tagjax.library import commands
-from tagjax.library.command_line import parse_flags
+from tagjax.library.commands import output
+from tagjax.library.commands.parsing import parse_flags
 
 
 def run(argv: Sequence[str] | None = None) -> NoReturn:
@@ -36,17 +36,13 @@ def main(arguments: argparse.Namespace) -> int:
     def show(message: Warning | str, *_: Any) -> None:
         if str(message) not in said:
             said.add(str(message))
-            commands.warn([message])
+            output.warn([message])
 
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show  # type: ignore[assignment]
             warnings.filterwarnings("default", category=UserWarning, module="tagjax")
             warnings.filterwarnings("ignore", module="PIL")  # They name no file.
-            if arguments.command in commands.NEED_JAX:
-                from tagjax.api import runtime
-
-                runtime.keep_compiled_programs()
             arguments.command(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
@@ -54,13 +50,13 @@ def main(arguments: argparse.Namespace) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        commands.warn([error])
+        output.warn([error])
         return 2
     except MemoryError:
-        commands.warn(["Out of memory; try a part of the collection, or another --method."])
+        output.warn(["Out of memory; try a part of the collection, or another --method."])
         return 1
     except KeyboardInterrupt:
-        commands.warn(["Interrupted. What was finished is kept; run the same command to go on."])
+        output.warn(["Interrupted. What was finished is kept; run the same command to go on."])
         return 130
     return 0
 

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +70,5 @@ def suggested(folder):
     return found
 
 
-def page_data(folder):
-    html = (folder / "review.html").read_text(encoding="utf-8")
-    return json.loads(re.search('type="application/json">(.*?)</script>', html)[1])
+def status_of(source, *flags):
+    return json.loads(command("status", source, "--json", *flags).out)

@@ -8,10 +8,6 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from tagjax.io.photos import folders
-from tagjax.library import identities, suggestions
-from tests.libraries import fill
-
 # Most of the tests' time goes on compiling small programs, which LLVM need not optimise.
 os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {os.environ.get('XLA_FLAGS', '')}"
 if jax.__version_info__ < (0, 11):  # Its older code generator is much quicker, while it exists.
@@ -28,6 +24,10 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="tagjax-compiled-")
         config.add_cleanup(folder.cleanup)
+        # Fixtures that outlast a test must not reach the user's own catalogues either.
+        catalogues = tempfile.TemporaryDirectory(prefix="tagjax-catalogues-")
+        config.add_cleanup(catalogues.cleanup)
+        os.environ["TAGJAX_CATALOGUE_DIR"] = catalogues.name
         cache = {"compilation_cache_dir": folder.name, "persistent_cache_min_compile_time_secs": 0}
         for name, value in cache.items():
             os.environ[f"JAX_{name.upper()}"] = str(value)
@@ -37,6 +37,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def private_folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TAGJAX_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("TAGJAX_CATALOGUE_DIR", str(tmp_path_factory.mktemp("catalogues")))
     monkeypatch.delenv("TAGJAX_DATA_DIR", raising=False)
 
 
@@ -65,23 +66,3 @@ def photo_folder(tmp_path):
         Image.fromarray(pixels).save(folder / f"{i}.png")
         (folder / f"{i}.txt").write_text("blue, cold" if i % 2 else "red, warm")
     return folder
-
-
-@pytest.fixture
-def photos(tmp_path):
-    return tmp_path / "photos"
-
-
-@pytest.fixture
-def suggest(tmp_path, photos):
-    """Fills the library, and writes {image: tags} as the suggestions for it."""
-
-    def write(files, tagged, source=photos):
-        fill(photos, files)
-        rows = [(image, tag, 0.5) for image, tags in tagged.items() for tag in tags]
-        suggestions.write(tmp_path / "out", source, rows)
-        if source == photos:
-            identities.follow(tmp_path / "out", photos, folders.image_names(photos), suggested=True)
-        return tmp_path / "out"
-
-    return write

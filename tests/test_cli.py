@@ -37,8 +37,13 @@ def test_the_version_is_printed():
 
 def test_each_command_has_help():
     overview = command("--help").out
-    flags = {"tags": "SOURCE", "suggest": "--min_confidence", "apply": "--dry_run", "undo": "DIR"}
-    flags |= {"review": "--no_browser", "search": "--like"}
+    flags = {
+        "tags": "SOURCE",
+        "suggest": "--min_confidence",
+        "apply": "--dry_run",
+        "undo": "--dry_run",
+    }
+    flags |= {"review": "--no_browser", "search": "--like", "status": "--json"}
     for name, flag in (flags | {"evaluate": "--ignore_tags", "fit": "--new_tags"}).items():
         assert f"\n    {name} " in overview and flag in command(name, "--help").out
 
@@ -48,7 +53,8 @@ def test_each_command_has_help():
     [
         ("", "Name a command"),
         ("sugest t.jsonl", "sugest"),
-        ("suggest t.jsonl", "--out"),
+        ("suggest t.jsonl --propensity=2", "at most 1"),
+        ("suggest t.jsonl --catalogue=t.npy", "t.npy"),
         ("suggest t.jsonl --out=", "empty"),
         ("suggest nowhere --out=o", "nowhere"),
         ("suggest t.jsonl --out=o --min-confidence=1", "did you mean --min_confidence?"),
@@ -63,19 +69,20 @@ def test_each_command_has_help():
         ("suggest t.jsonl --out=o --features=t.npy --backbone=siglip_base", "16 columns"),
         ("suggest t.jsonl --out=o --new_tags=fox", "siglip_base"),
         ("suggest t.jsonl --out=o --ignore_tags=*", "nothing to learn from"),
-        ("suggest t.jsonl --out=o --model=none", "no model in none"),
+        ("suggest t.jsonl --out=o --model=none", "no model in"),
         ("suggest t.jsonl --out=t.npy", "is a file"),
-        ("suggest t.jsonl --out=mine", "review.html is not tagjax's"),
+        ("suggest t.jsonl --out=mine", "doubtful.csv is not tagjax's"),
         ("fit t.jsonl --model=mine", "model.json"),
         ("evaluate t.jsonl --method=lsr,nope", "'nope'"),
-        ("review mine", "tagjax suggest"),
+        ("review mine", "holds no images"),
         ("review o --port=70000", "--port"),
         ("search t.jsonl --features=t.npy", "either some words"),
         ("search t.jsonl a0 --like=0.jpg --features=t.npy", "either some words"),
         ("search t.jsonl fox --features=t.npy", "siglip_base"),
         ("search t.jsonl --like=none.jpg --features=t.npy", "none.jpg"),
         ("search t.jsonl a0 --lke=0.jpg", "did you mean --like?"),
-        ("apply mine", "tagjax suggest"),
+        ("apply mine", "holds no images"),
+        ("apply t.jsonl --all --min_confidence=1", "not allowed with"),
         ("apply o --to=exif", "exif"),
         ("undo o --top=2", "--top"),
     ],
@@ -84,7 +91,7 @@ def test_a_mistake_exits_2_with_one_line_and_writes_nothing(tmp_path, line, caus
     write_table(tmp_path / "t.jsonl", *clusters())
     np.save("short.npy", np.ones((5, 3)))
     (tmp_path / "mine").mkdir()
-    for name in ("review.html", "model.json"):
+    for name in ("doubtful.csv", "model.json"):
         (tmp_path / "mine" / name).write_text("{}")
     before = sorted(tmp_path.rglob("*"))
     done = command(*line.split(), status=2)
@@ -96,16 +103,16 @@ def test_ctrl_c_ends_with_a_sentence_even_inside_a_callback():
     code = """
 import signal, time
 from tagjax import cli
-from tagjax.library import commands
+from tagjax.library.commands import tags
 class Callback:
     def __del__(self):
         signal.raise_signal(signal.SIGINT)
-def tags(_):
+def run(_):
     Callback()
     for _ in range(3000):
         time.sleep(0.01)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-commands.tags = tags
+tags.run = run
 cli.run(["tags", "sample"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
@@ -122,11 +129,11 @@ def test_a_closed_pipe_ends_in_silence(photo_folder):
 
 
 def test_help_tags_apply_and_undo_do_not_import_jax(photo_folder):
-    command("suggest", photo_folder, "--out=o", CHEAP)
+    command("suggest", photo_folder, "--out=o", "--top=1", CHEAP)
     code = """
 import sys
 from tagjax import cli
-for line in ("--version", "--help", "suggest --help", "tags photos", "apply o", "undo o"):
+for line in ("--version", "suggest --help", "tags photos", "status o", "apply o --all", "undo o"):
     try:
         cli.run(line.split())
     except SystemExit as stop:

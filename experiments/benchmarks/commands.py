@@ -1,77 +1,171 @@
-"""Times a second `suggest`, and `apply`, on a generated library, beside an earlier release.
+"""Times the commands on a generated library, beside an earlier release.
 
-git worktree add ../earlier e9fe838
-python -m experiments.benchmarks.commands --earlier=../earlier
+git worktree add ../earlier d7ff8a3
+python -m experiments.benchmarks.commands --earlier=../earlier --work=/tmp/commands
 
-The images are small, since a second run reads only their headers. They have EXIF, a third have
-an XMP sidecar, and their features are generated too. Each release has a cache of its own.
+The images are small, since a later run reads only their headers. They have EXIF, a third have an
+XMP sidecar, and their features are generated too. The first run into --work takes minutes to make
+the library and its thumbnails; the next ones only time it.
 """
 
+import contextlib
 import datetime
 import json
 import os
+import shutil
+import statistics
+import subprocess
+import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import requests
 from absl import app, flags
 from PIL import ExifTags, Image
 
 from experiments import common
-from experiments.tools.try_command import command, write_sidecar
-from tagjax.library import image_cache
+from tagjax.io.photos import xmp_edits
+from tagjax.library import cache
 
 _EARLIER = flags.DEFINE_string("earlier", "../earlier", "A checkout of the release to race.")
+_WORK = flags.DEFINE_string("work", None, "A folder to keep the library in.", required=True)
 _IMAGES = flags.DEFINE_integer("images", 30_000, "The size of the library.")
-_SUBJECTS, _TAGS, _PER_FOLDER = 300, 500, 200
+_PARTS = flags.DEFINE_list("parts", "suggest", "Any of suggest, answers and apply.")
+_SUBJECTS, _TAGS, _PER_FOLDER, _NEW, _STORED = 300, 500, 200, 50, 50_000
 
 
-def generate(work: Path, count: int) -> None:
-    """Writes photos/ and features.npy in `work`."""
-    rng, exif = np.random.default_rng(0), Image.Exif()
-    subjects, tags = rng.integers(_SUBJECTS, size=count), rng.integers(_TAGS, size=(_SUBJECTS, 6))
-    for row, subject in enumerate(subjects):
+def add_photos(work: Path, count: int) -> None:
+    """Adds images to photos/ in `work`, and their rows to features.npy."""
+    fixed, exif, path = np.random.default_rng(0), Image.Exif(), work / "features.npy"
+    tags, centres = fixed.integers(_TAGS, size=(_SUBJECTS, 6)), fixed.normal(size=(_SUBJECTS, 768))
+    earlier = np.load(path) if path.exists() else np.zeros((0, 768))
+    rng = np.random.default_rng(len(earlier) + 1)
+    subjects = rng.integers(_SUBJECTS, size=count)
+    for row, subject in enumerate(subjects, len(earlier)):
         trip, minute = divmod(row, _PER_FOLDER)
-        (path := work / f"photos/{trip:04}/{row:06}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        (image := work / "photos" / name_of(row)).parent.mkdir(parents=True, exist_ok=True)
         taken = datetime.datetime(2015, 1, 1, 8) + datetime.timedelta(weeks=trip, minutes=minute)
         exif[ExifTags.Base.Make], exif[ExifTags.Base.Model] = "Generated", f"Camera {trip % 3}"
-        exif[ExifTags.IFD.Exif] = {
-            ExifTags.Base.DateTimeOriginal: taken.strftime("%Y:%m:%d %H:%M:%S")
-        }
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}"}
         noise = Image.fromarray(rng.integers(256, size=(4, 6, 3), dtype=np.uint8))
-        noise.resize((48, 32)).save(path, exif=exif)
-        write_sidecar(path, [f"tag {tag}" for tag in rng.choice(tags[subject], 4 * (row % 3 == 0))])
-    features = rng.normal(size=(_SUBJECTS, 768))[subjects] + rng.normal(size=(count, 768))
-    np.save(work / "features.npy", features.astype(np.float32))
-    time.sleep(image_cache.SETTLED_AFTER)
+        noise.resize((48, 32)).save(image, exif=exif)
+        if row % 3 == 0:
+            names = [f"tag {tag}" for tag in rng.choice(tags[subject], 4)]
+            Path(f"{image}.xmp").write_bytes(xmp_edits.add(b"", image, names)[0])
+    features = centres[subjects] + rng.normal(size=(count, 768))
+    np.save(path, np.vstack([earlier, features]).astype(np.float32))
+    time.sleep(cache.SETTLED_AFTER)
 
 
-def measure(checkout: Path, work: Path, name: str) -> dict[str, dict[str, float]]:
-    """What each step takes with the tagjax in `checkout`."""
-    if not (checkout / "tagjax").is_dir():
-        raise app.UsageError(f"{checkout} is not a checkout of tagjax.")
-    os.environ["TAGJAX_CACHE_DIR"], out = str(work / name / "cache"), work / name / "out"
-    code = f"import sys; sys.path.insert(0, {str(checkout)!r}); from tagjax import cli; cli.run()"
-    suggest = "suggest", work / "photos", f"--out={out}", f"--features={work}/features.npy"
-    steps = {"suggest": [*suggest, "--top=3"], "suggest_again": [*suggest, "--top=3"]}
-    steps |= {"suggest_with_a_new_flag": [*suggest, "--top=3", "--min_confidence=0"]}
-    steps |= {"apply": ["apply", out], "undo": ["undo", out]}
-    return {step: command(*arguments, code=code) for step, arguments in steps.items()}
+def name_of(row: int) -> str:
+    return f"{row // _PER_FOLDER:04}/{row:06}.jpg"
+
+
+def start(checkout: Path, own: Path, *arguments: object) -> subprocess.Popen[str]:
+    """Starts the `tagjax` of a checkout, with its cache and its catalogue in the folder `own`."""
+    folders = {"TAGJAX_CACHE_DIR": own / "cache", "TAGJAX_CATALOGUE_DIR": own / "catalogues"}
+    line = [sys.executable, "-m", "tagjax.cli", *map(str, arguments)]
+    variables = os.environ | {x: str(y) for x, y in (folders | {"PYTHONPATH": checkout}).items()}
+    return subprocess.Popen(line, cwd=checkout, env=variables, stdout=subprocess.PIPE, text=True)
+
+
+def timed(checkout: Path, own: Path, *arguments: object) -> dict[str, float]:
+    started, child = time.perf_counter(), start(checkout, own, *arguments)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    seconds = time.perf_counter() - started
+    return {"seconds": seconds, "processor_seconds": usage.ru_utime + usage.ru_stime}
+
+
+def answers(checkout: Path, work: Path) -> dict[str, float]:
+    """The median seconds until an answer is saved and counted, and until it is ranked."""
+    rng, result = np.random.default_rng(0), {}
+    with contextlib.ExitStack() as stack:
+        own = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        shutil.copytree(work / "now/catalogues", own / "catalogues")
+        (own / "cache").symlink_to(work / "now/cache")
+        started = time.perf_counter()
+        server = start(checkout, own, "review", work / "photos", "--no_browser", "--port=0")
+        stack.callback(server.kill)
+        assert server.stdout
+        address, client = server.stdout.readline().strip(), requests.Session()
+        result["page_opens"], client.trust_env = time.perf_counter() - started, False
+
+        def get(path: str) -> Any:
+            return client.get(f"{address}api/{path}").json()
+
+        def send(tags: list[str], each: int) -> None:
+            rows = (rng.integers(_IMAGES.value // 3, size=each) * 3 + 1 for _ in tags)  # Untagged.
+            steps = [
+                {
+                    "id": uuid.uuid4().hex,
+                    "kind": "no",
+                    "images": [*map(name_of, x)],
+                    "tags": [y] * each,
+                }
+                for x, y in zip(rows, tags, strict=True)
+            ]
+            origin = {"Origin": address.rsplit("/", 2)[0]}
+            client.post(
+                f"{address}api/steps", json={"steps": steps}, headers=origin
+            ).raise_for_status()
+
+        tags = [tag["name"] for tag in get("overview")["tags"]]
+        for stored in (0, _STORED):
+            send(tags * bool(stored), stored // len(tags))
+            while get("status")["status"] != "ready":
+                time.sleep(0.5)
+            saved, ranked = [], []
+            for _ in range(15):
+                started = time.perf_counter()
+                send(tags[:1], 1)
+                get("overview")
+                saved.append(time.perf_counter() - started)
+                while not get(f"tag?name={tags[0]}")["current"]:
+                    pass
+                ranked.append(time.perf_counter() - started)
+            result[f"saved_with_{stored}"] = statistics.median(saved)
+            result[f"ranked_with_{stored}"] = statistics.median(ranked)
+    return result
 
 
 def main(_: list[str]) -> None:
-    checkouts = {"earlier": Path(_EARLIER.value).resolve(), "now": Path(__file__).parents[2]}
-    with tempfile.TemporaryDirectory() as work:
-        generate(Path(work), _IMAGES.value)
-        steps = {name: measure(path, Path(work), name) for name, path in checkouts.items()}
-    speedups = {
-        step: {x: steps["earlier"][step][x] / now[x] for x in ("seconds", "processor_seconds")}
-        for step, now in steps["now"].items()
-    }
-    result = {"images": _IMAGES.value, "speedups": speedups} | steps
-    print(json.dumps(common.rounded(result), indent=1))
-    common.save("benchmark_commands", result)
+    work, now = Path(_WORK.value).resolve(), Path(__file__).parents[2]
+    checkouts = {"earlier": Path(_EARLIER.value).resolve(), "now": now}
+    if not (checkouts["earlier"] / "tagjax").is_dir():
+        raise app.UsageError(f"{checkouts['earlier']} is not a checkout of tagjax.")
+
+    def suggest(name: str) -> dict[str, float]:
+        given = f"--out={work / name}/out", f"--features={work}/features.npy", "--top=3"
+        return timed(checkouts[name], work / name, "suggest", work / "photos", *given)
+
+    if not (work / "features.npy").exists():
+        add_photos(work, _IMAGES.value)
+    suggest("now")  # So that both are up to date, and have compiled their programs.
+    steps: dict[str, dict[str, Any]] = {}
+    if "suggest" in _PARTS.value:
+        if not (work / "earlier").exists():
+            shutil.copytree(work / "now/cache", work / "earlier/cache")  # For the thumbnails.
+            suggest("earlier")
+        steps["nothing_changed"] = {name: suggest(name) for name in checkouts}
+        add_photos(work, _NEW)
+        steps["new_photos"] = {name: suggest(name) for name in checkouts}
+    if "apply" in _PARTS.value:
+        steps |= {"apply": {}, "undo": {}}
+        for name, checkout in checkouts.items():
+            out, unseen = work / name / "out", ["--all"] * (name == "now")
+            steps["apply"][name] = timed(checkout, work / name, "apply", out, *unseen)
+            steps["undo"][name] = timed(checkout, work / name, "undo", out)
+    for each in steps.values():
+        each["speedup"] = {x: each["earlier"][x] / seconds for x, seconds in each["now"].items()}
+    if "answers" in _PARTS.value:
+        steps["answers"] = answers(now, work)
+    print(json.dumps(common.rounded(steps), indent=1))
+    common.save(f"commands_{'_'.join(_PARTS.value)}", {"images": _IMAGES.value} | steps)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Chooses the settings of label noise and of near-duplicates, on Corel5k's training images.
+"""Chooses the settings of near-duplicates, on Corel5k's training images.
 
 python -m experiments.tuning.checks
 """
@@ -12,36 +12,10 @@ from PIL import Image, ImageEnhance
 
 import tagjax
 from experiments import common
-from tagjax import types
-from tagjax.evaluation import hide_tags
 from tagjax.io import collect
-from tagjax.library import label_noise, near_duplicates
+from tagjax.library.learning import near_duplicates
 
 _BURSTS = 150
-
-
-def planted_tags(features: np.ndarray, tags: types.Tags) -> list[dict[str, Any]]:
-    """One image in twenty gets a tag that it lacks, drawn by the tags' frequencies."""
-    rng, uses = np.random.default_rng(0), types.frequencies(tags)
-    rows = rng.permutation(len(features))[: len(features) // 20]
-    weights = uses * (1 - tags[rows].toarray().astype(float))
-    wrong = {(r, rng.choice(len(uses), p=p / p.sum())) for r, p in zip(rows, weights, strict=True)}
-    planted = np.array(list(wrong))
-    given = tags + types.tags_from_pairs(planted[:, 0], planted[:, 1], tags.shape)
-    results = []
-    for neighbors in (20, 50, 100):
-        for rarity in (0.05, 0.1, 0.2):
-            found = label_noise.find({"features": features}, given, neighbors, rarity)
-            listed = {(label.image, label.tag) for label in found}
-            results.append(
-                {
-                    "neighbors": neighbors,
-                    "rarity": rarity,
-                    "planted_listed": len(listed & wrong) / len(wrong),
-                    "true_listed": len(listed - wrong) / tags.nnz,
-                }
-            )
-    return results
 
 
 def next_frame(data: bytes, rng: np.random.Generator) -> bytes:
@@ -83,10 +57,9 @@ def main(_: list[str]) -> None:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~corel.test))
     features = tagjax.embed(corel, dtype="float32")[rows]
     result = {
-        "doubts": planted_tags(features, hide_tags(corel.tags[rows])[0]),
         "near_duplicates": bursts(features, [corel.load(corel.images[r]) for r in rows[:_BURSTS]]),
     }
-    print(*result["doubts"], *result["near_duplicates"], sep="\n")
+    print(*result["near_duplicates"], sep="\n")
     common.save("tune_checks", result)
 
 

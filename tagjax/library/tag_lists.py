@@ -1,9 +1,9 @@
-"""Tags that are named on the command line."""
+"""Tags that are named on the command line, and the levels of hierarchical ones."""
 
+import collections
 import csv
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tagjax.io import collect
 
@@ -31,8 +31,6 @@ def ignored(lists: Sequence[str], vocabulary: Sequence[str]) -> set[str]:
         pattern = re.escape(collect.tag_key(name)).replace(r"\*", ".*").replace(r"\?", ".")
         levels = re.compile(rf"(?:^|[{_LEVEL}]){pattern}(?:$|[{_LEVEL}])")
         found = [key for key in keys if levels.search(key)]
-        if not found:
-            warnings.warn(f"--ignore_tags names {name!r}, which matches no tag.", stacklevel=1)
         covered.update(found, map(leaf, found))
     return covered
 
@@ -46,3 +44,14 @@ def without_leaves(tags: Sequence[str]) -> list[str]:
     """`tags`, less the flat ones that only repeat the last level of another."""
     leaves = {collect.tag_key(leaf(tag)) for tag in tags if leaf(tag) != tag}
     return [tag for tag in tags if collect.tag_key(tag) not in leaves]
+
+
+def redundant_leaves(pairs: Iterable[tuple[int, str]]) -> set[str]:
+    """Of (image, key) pairs, keys such as `paris` that only ever stand beside `france|paris`.
+
+    Managers write both, and so does `apply`. Learnt apart, each would give the other away.
+    """
+    own, with_path = (collections.defaultdict[str, set[int]](set) for _ in range(2))
+    for image, key in pairs:
+        (own[key] if leaf(key) == key else with_path[leaf(key)]).add(image)
+    return {end for end, images in with_path.items() if end in own and images >= own[end]}

@@ -10,7 +10,7 @@ import tagjax
 from tagjax import types
 from tagjax.config import experiment, row
 from tagjax.io import raw_tags, wordnet
-from tagjax.library import synonyms
+from tagjax.library.learning import synonyms
 from tagjax.runner.data import Data
 
 

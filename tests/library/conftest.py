@@ -1,16 +1,37 @@
-"""One served collection and one browser, shared by the tests of the review pages."""
+"""A library with made-up suggestions, and one served library and browser that tests share."""
 
+import contextlib
 import shutil
 
 import pytest
 
 from tagjax.api import runtime
+from tagjax.library.catalogue import opening
 from tagjax.library.review import server
 from tests.commands import command
+from tests.libraries import fill
+from tests.library import owner
 from tests.library.served import Served, write_library
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 _QUIET += ["--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def suggest(tmp_path, photos):
+    """Fills the library, makes {image: tags} its suggestions, and returns their DIR."""
+
+    def write(files, tagged, source=photos):
+        fill(photos, files)
+        rows = [(image, tag, 0.5) for image, tags in tagged.items() for tag in tags]
+        return owner.store(source, rows, tmp_path / "out")
+
+    return write
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +48,16 @@ def browser():
 def running_server(tmp_path_factory):
     work = tmp_path_factory.mktemp("served")
     write_library(work)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TAGJAX_CACHE_DIR", str(work / "cache"))
-        patch.setattr(runtime, "keep_compiled_programs", lambda: None)
-        command("suggest", work / "photos", f"--out={work / 'out'}", f"--features={work / 'f.npy'}")
-    with server.serving(work / "out", 0) as (address, ticket):
-        yield Served(work / "photos", work / "out", address, ticket)
+    with contextlib.ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TAGJAX_CACHE_DIR", str(work / "cache"))
+            patch.setattr(runtime, "keep_compiled_programs", lambda: None)
+            flags = f"--features={work / 'f.npy'}", f"--catalogue={work / 'catalogue'}"
+            command("suggest", work / "photos", f"--out={work / 'out'}", *flags)
+            library = stack.enter_context(opening.opened(work / "out"))
+            address, ticket = stack.enter_context(server.serving(library, 0))
+            (served := Served(work / "photos", work / "out", address, ticket)).settle()
+        yield served
 
 
 @pytest.fixture
@@ -42,5 +67,5 @@ def served(running_server):
     yield running_server
     while "nothing" not in command("undo", running_server.out).out:
         pass
-    for name in ("answers.jsonl", "rejected.json"):
-        (running_server.out / name).unlink(missing_ok=True)
+    with opening.opened(running_server.out) as library:
+        library.catalogue.remove_steps(step.id for step in library.catalogue.steps())

@@ -3,8 +3,6 @@
 import os
 import re
 import shlex
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
@@ -14,11 +12,9 @@ import tagjax
 from tagjax.io import collect
 from tagjax.io.photos import tag_files, xmp, xmp_edits
 from tagjax.io.photos.keyword_lists import Held
-from tagjax.library import journal, suggestions
-from tagjax.library.apply import apply
-from tagjax.library.undo import undo
+from tagjax.io.tables.spreadsheets import as_text
 from tests.camera_files import dng
-from tests.commands import command
+from tests.commands import command, status_of
 from tests.libraries import (
     FIXTURES,
     MANAGED,
@@ -34,6 +30,7 @@ from tests.libraries import (
     subjects,
     tags_of,
 )
+from tests.library.owner import answer, answers, apply, undo
 
 ROOT = FIXTURES.parent.parent
 AWKWARD = ["=1+1", "R&D <1>", "Paris, France", "東京", "007", "AC/DC"]
@@ -88,7 +85,7 @@ def test_the_documented_command_copies_our_tags_in_and_keeps_the_rest(suggest, p
     apply(
         suggest(files, {image: ["Paris, France", "a|b"] for image in ("d/a.jpg", "c.tif", "e.dng")})
     )
-    manual = (ROOT / "docs" / "managers.md").read_text().replace("\\\n", "")
+    manual = (ROOT / "docs" / "guide.md").read_text().replace("\\\n", "")
     copy = shlex.split(re.search(r"^ +exiftool (.*) PHOTOS$", manual, re.MULTILINE)[1])
     exiftool(photos, [*copy, "."], [*copy, "."])
     found = judged(photos, "d/a.jpg", "c.tif", "e.dng")
@@ -188,11 +185,10 @@ def test_a_text_file_keeps_its_style(before, after, codec):
 )
 def test_sidecars_are_named_as_the_folder_names_them(suggest, photos, files, image, written):
     contents = {"xmp": subjects("sky"), "txt": "sky"}
-    out = suggest(
-        {name: contents.get(name[-3:].lower(), "") for name in files.split()}, {image: ["new"]}
-    )
+    out = suggest({name: contents.get(name[-3:].lower(), "") for name in files.split()}, {})
+    fill(out, {"r.csv": f"image,tag\n{as_text(image)},new\n"})
     before = snapshot(photos)
-    apply(out)
+    apply(out, out / "r.csv")
     assert {name for name, data in snapshot(photos).items() if data != before.get(name)} == set(
         written.split()
     )
@@ -218,17 +214,17 @@ def test_the_status_says_if_a_write_failed_or_every_file_was_refused(suggest, ph
     files = {"a.jpg": b"", "a.xmp": "<broken", "b.jpg": b"", "b.xmp": subjects("sky"), "c.jpg": b""}
     out = suggest(files, {image: ["new"] for image in ("a.jpg", "b.jpg", "c.jpg")})
     (photos / "b.xmp").chmod(0o444)
-    assert "Added 1 tag" in command("apply", out, status=1).out
+    assert "Added 1 tag" in command("apply", out, "--all", status=1).out
     (photos / "b.xmp").chmod(0o644)
-    assert "Added 1 tag" in command("apply", out, status=0).out
-    assert "No file was changed" in command("apply", out, status=1).out
+    assert "Added 1 tag" in command("apply", out, "--all", status=0).out
+    assert "No file was changed" in command("apply", out, "--all", status=1).out
 
 
 def test_a_text_file_does_not_grow_past_its_limit(suggest, photos):
     full = ",".join(["sky", "sea" + " " * (tag_files.MAX_BYTES - 12), "sun"])
     out = suggest({"a.jpg": b"", "a.txt": full}, {"a.jpg": ["cloud"]})
-    assert "would pass the limit of 1 MiB" in command("apply", out, status=1).err
-    assert tags_of(photos)["a.jpg"] == {"sky", "sea", "sun"} and not journal.last(out)
+    assert "would pass the limit of 1 MiB" in command("apply", out, "--all", status=1).err
+    assert tags_of(photos)["a.jpg"] == {"sky", "sea", "sun"} and not status_of(out)["applies"]
 
 
 @pytest.mark.parametrize(
@@ -255,15 +251,17 @@ def test_decisions_under_another_name_are_not_taken_for_a_yes(
 def test_what_must_not_be_written_is_skipped_and_listed(suggest, photos):
     files = {f"{name}.jpg": picture() for name in "abcdef"} | {"../outside.jpg": b""}
     files |= {"a.xmp": subjects("sky")[:-9], "b.xmp": subjects("sky"), "e.txt": "A dog on a beach."}
-    tagged = {image: ["new"] for image in files if image.endswith("jpg")}
-    out = suggest(files, tagged | {"f.jpg": ["???"], str(photos.parent / "outside.jpg"): ["new"]})
+    rows = [f"{image},new" for image in files if image.endswith("jpg") and image != "f.jpg"]
+    rows += ["f.jpg,???", f"{photos.parent / 'outside.jpg'},new"]
+    out = fill(suggest(files, {}), {"r.csv": "\n".join(["image,tag", *rows])})
     (photos / "b.xmp").chmod(0o444)
     (photos / "c.xmp").symlink_to("gone.xmp")
     (photos / "d.xmp").symlink_to("empty.jpg")
     before = snapshot(fill(photos, {"empty.jpg": b""}))
-    problems = " ".join(apply(out).problems)
+    problems = " ".join(apply(out, out / "r.csv").problems)
     for cause in ("broken XML", "read-only", "c.xmp", "another kind", "../outside.jpg", "spoilt"):
         assert cause in problems
+    answer(out, "yes", ["e.jpg"], "more")
     assert "e.txt holds a caption" in " ".join(apply(out, to="txt").problems)
     after = snapshot(photos)
     assert {name: after[name] for name in before} == before
@@ -306,7 +304,7 @@ def test_a_dry_run_writes_nothing(suggest, photos, tmp_path):
     before = snapshot(tmp_path)
     lines = apply(out, photos / "r.csv", dry_run=True).lines
     assert lines[0] == f"{photos / 'a.jpg.xmp'}: new" and lines[1].startswith("Would add 1 tag ")
-    assert snapshot(tmp_path) == before
+    assert snapshot(tmp_path) == before and not answers(out)
 
 
 def test_a_rejection_holds_until_it_is_accepted(suggest, photos):
@@ -317,9 +315,9 @@ def test_a_rejection_holds_until_it_is_accepted(suggest, photos):
     out = suggest({"a.jpg": b""} | reviews, {"a.jpg": ["sea", "sky"]})
     apply(out, photos / "no.csv")
     apply(out)
-    assert suggestions.rejected(out) == {("a.jpg", "sea")} and tags_of(photos)["a.jpg"] == {"sky"}
+    assert answers(out, "no") == {("a.jpg", "sea")} and tags_of(photos)["a.jpg"] == {"sky"}
     apply(out, photos / "yes.csv")
-    assert suggestions.rejected(out) == set() and tags_of(photos)["a.jpg"] == {"sky", "sea"}
+    assert answers(out, "no") == set() and tags_of(photos)["a.jpg"] == {"sky", "sea"}
     for left in ({"sky"}, set()):
         undo(out)
         assert tags_of(photos)["a.jpg"] == left
@@ -353,23 +351,19 @@ def test_mistakes_are_named(suggest, photos, tmp_path):
     files = {
         "a.jpg": b"",
         "x.csv": "image,tag\nz.jpg,a",
+        "cut.csv": "image,tag,confidence\na.jpg,ta",
+        "cut too.csv": "image,tag\na.jpg,sky\na.jpg,ne",
         "y.csv": "image,tag,decision\na.jpg,a,maybe",
     }
     out = suggest(files, {"a.jpg": ["new"]})
     apply(out)
     for message, mistake in {
-        "not a folder that": lambda: undo(photos),
-        "Unknown value for --to": lambda: apply(out, to="xml"),
         "Cannot read": lambda: apply(out, photos / "none.csv"),
         "names no image": lambda: apply(out, photos / "x.csv"),
         "line 2: the decision 'maybe'": lambda: apply(out, photos / "y.csv"),
-        "choose another folder": lambda: suggestions.write(out, tmp_path, []),
+        "cut short in line 2": lambda: apply(out, photos / "cut.csv"),
+        "cut short in line 3": lambda: apply(out, photos / "cut too.csv"),
         "is missing": lambda: (photos.rename(tmp_path / "moved"), undo(out)),
     }.items():
         with pytest.raises(tagjax.InputError, match=message):
             mistake()
-
-
-def test_applying_does_not_load_jax():
-    code = "import sys, tagjax.library.apply, tagjax.library.undo; sys.exit('jax' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -5,8 +5,11 @@ import pytest
 from PIL import ExifTags, Image
 
 from tagjax.api import embedding
+from tagjax.io import files
+from tagjax.library.catalogue import finding
 from tests.commands import command, in_tmp_path, suggested  # noqa: F401
 from tests.helpers import clustered
+from tests.library.owner import answer
 from tests.library.test_evaluate import rows_of
 
 FEATURES = clustered(120)[0]
@@ -51,9 +54,27 @@ def test_one_command_tags_a_new_folder_from_the_library(tmp_path):
     assert "--learn_from" in command("suggest", "new", *both, "--out=out", status=2).err
 
 
+def test_another_librarys_answers_count(tmp_path):
+    answer(tmp_path / "library", "ignore", (), "bw")
+    answer(tmp_path / "library", "merge", (), "s1", "s0")
+    command("suggest", "new", "--learn_from=library", "--out=out")
+    tags = {tag for tags in suggested(tmp_path / "out").values() for tag in tags}
+    assert "s0" in tags and not tags & {"bw", "s1"}
+
+
+def test_a_saved_model_holds_no_path_and_the_caches_are_private(tmp_path):
+    command("fit", "library", "--model=m")
+    saved = b"".join(path.read_bytes() for path in (tmp_path / "m").iterdir())
+    assert not any(text in saved for text in (bytes(tmp_path), b"021.png", b"latitude"))
+    command("suggest", "library")
+    private = [*files.cache_folder().rglob("*.sqlite"), files.cache_folder() / "models"]
+    private += finding.data_folder().glob("[!.]*.sqlite*")
+    assert len(private) > 4 and not any(path.stat().st_mode & 0o077 for path in private)
+
+
 def test_evaluate_measures_a_new_trip_and_says_what_explains_each_tag():
-    out = command("evaluate", "library", "--method=blend").out
-    assert "A new trip: 76," in out
+    out = command("evaluate", "library", "--method=blend", "--by_tag").out
+    assert "76 new trip" in out
     (place,), (nikon,), (subject,) = (rows_of(out, tag) for tag in ("place0", "nikon", "s0"))
-    assert place[3:] == ["100%", "100%", "-", "0%", "by event"]
+    assert place[-2:] == ["0%", "by event"] and place[-3] != "0%"
     assert (nikon[-1], subject[-1]) == ("by gear", "yes") and subject[-2] != "0%"

@@ -7,8 +7,7 @@ import pytest
 
 from tagjax import InputError, methods, types
 from tagjax.evaluation import cross_validation
-from tagjax.library import near_duplicates
-from tagjax.library.learning import evaluation, evaluation_report
+from tagjax.library.learning import evaluation, evaluation_report, near_duplicates
 from tests.commands import CHEAP, clusters, command, in_tmp_path, write_table  # noqa: F401
 from tests.helpers import clustered
 

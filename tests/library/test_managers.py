@@ -7,9 +7,6 @@ import pytest
 
 import tagjax
 from tagjax.io.photos import keyword_lists, xmp
-from tagjax.library import suggestions
-from tagjax.library.apply import apply
-from tagjax.library.undo import undo
 from tests import managers
 from tests.camera_files import dng
 from tests.commands import command
@@ -24,6 +21,7 @@ from tests.libraries import (
     subjects,
     tags_of,
 )
+from tests.library.owner import apply, store, undo
 
 NEW = {"new", "Places|Paris"}
 _LISTS = {"subject": xmp.SUBJECT, "hierarchy": xmp.HIERARCHY, "tags_list": xmp.TAGS_LIST}
@@ -95,9 +93,7 @@ def work(tmp_path_factory):
     after = shutil.copytree(before, work / "after")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TAGJAX_CACHE_DIR", str(work / "cache"))
-        suggestions.write(
-            work / "out", after, [(x, tag, 0.5) for x in images for tag in sorted(NEW)]
-        )
+        store(after, [(x, tag, 0.5) for x in images for tag in sorted(NEW)], work / "out")
         assert apply(work / "out").problems == []
     return work
 
@@ -239,7 +235,9 @@ def test_a_managers_own_library_is_neither_read_nor_written(suggest, photos, bun
     before = snapshot(photos)
     for source, image in [(photos / "t.csv", inside), (photos / bundle, "originals/a.jpg")]:
         out = suggest({}, {image: ["new"]}, source)
-        assert "belongs to a photo manager" in command("apply", out, "--to=xmp", status=1).err
+        assert (
+            "belongs to a photo manager" in command("apply", out, "--all", "--to=xmp", status=1).err
+        )
         assert snapshot(photos) == before and undo(out).lines == ["There is nothing to undo."]
         shutil.rmtree(out)
     assert tagjax.read(photos / bundle).images == ("originals/a.jpg",)

@@ -1,71 +1,116 @@
 """What a second `suggest` takes from the first, and what makes it fit again."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from tagjax.io.photos import context
-from tagjax.library import fit, image_cache
-from tests.commands import clusters, command, in_tmp_path, write_table  # noqa: F401
+from tagjax.api import fitting, prediction
+from tagjax.io.photos import context, folders
+from tagjax.library import cache
+from tagjax.library.catalogue import opening
+from tagjax.library.review import server
+from tests.commands import clusters, command, in_tmp_path, status_of, suggested, write_table  # noqa: F401
+from tests.helpers import clustered
+from tests.libraries import fill
+from tests.library.owner import answer
+from tests.library.served import Served
 
 SUGGEST = "suggest", "t.jsonl", "--features=t.npy", "--method=jec", "--out=o", "--top=2"
 
 
-@pytest.fixture
-def fitted(monkeypatch):
-    """The arguments of each fit."""
-    calls, learn = [], fit.learn
-    monkeypatch.setattr(fit, "learn", lambda *given: calls.append(given) or learn(*given))
+def spy(monkeypatch, module, name):
+    """The positional arguments of each call."""
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *x, **y: calls.append(x) or function(*x, **y))
     return calls
 
 
-def written():
-    return [Path("o", name).read_bytes() for name in ("suggestions.csv", "review.html")]
+@pytest.fixture
+def fitted(monkeypatch):
+    return spy(monkeypatch, fitting, "fit")
 
 
-def test_a_run_with_nothing_new_fits_nothing_and_says_and_writes_the_same(fitted):
+def test_a_run_with_nothing_new_says_and_writes_the_same_without_jax():
     write_table(Path("t.jsonl"), *clusters())
-    first, files = command(*SUGGEST, "--min_confidence=0.3"), written()
+    first, table = command(*SUGGEST, "--ignore_tags=z"), Path("o/suggestions.csv").read_bytes()
     Path("o/suggestions.csv").unlink()
-    assert command(*SUGGEST, "--min_confidence=0.3") == first and "only rank tags" in first.err
-    assert written() == files and len(fitted) == 1
+    code = "import sys; sys.modules['jax'] = None; from tagjax import cli; cli.run()"
+    done = subprocess.run([sys.executable, "-c", code, *SUGGEST], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == first and "matches no tag" in first.err
+    assert Path("o/suggestions.csv").read_bytes() == table
 
 
 @pytest.mark.parametrize(
-    "change", ["tag", "feature", "answer", "--top=1", "--method=tagvote", "--ignore_tags=c0"]
+    ("change", "fits"),
+    [
+        (x, 2)
+        for x in ("tags", "features", "--method=tagvote", "--ignore_tags=c0", "a damaged cache")
+    ]
+    + [("answer", 1), ("--top=1", 1)],
 )
-def test_any_change_of_the_inputs_fits_again(change, fitted):
+def test_only_what_a_model_learns_from_fits_it_again(change, fits, fitted):
     tagged, features = clusters()
     write_table(Path("t.jsonl"), tagged, features)
     command(*SUGGEST)
-    if change == "answer":
-        Path("r.csv").write_text("image,tag,confidence,decision\n0.jpg,c0,1,reject\n")
-        command("apply", "o", "--accepted=r.csv")
-    tagged["119.jpg"] += ["a0"] * (change == "tag")
-    features[-1, -1] += change == "feature"
+    before = suggested(Path("o"))
+    if change in ("answer", "a damaged cache"):
+        answer(Path("t.jsonl"), "no", ["0.jpg"], "c0")
+    if change == "a damaged cache":
+        next(cache.model_folder("").glob("*/arrays*")).write_text("")
+    for name in ("118.jpg", "119.jpg") * (change == "tags"):
+        tagged[name] = ["a0"]
+    features[:6] += change == "features"
     write_table(Path("t.jsonl"), tagged, features)
     command(*SUGGEST, *[change] * change.startswith("--"))
-    assert len(fitted) == 2
+    assert len(fitted) == fits and (change == "features" or suggested(Path("o")) != before)
 
 
-def test_exif_is_read_again_only_when_its_file_changes(fitted, monkeypatch):
+def test_a_few_new_images_are_scored_alone_and_review_then_fits_nothing(fitted, monkeypatch):
+    tagged, features = clusters()
+    write_table(Path("t.jsonl"), tagged, features)
+    command(*SUGGEST, "--method=blend")
+    before, completed = suggested(Path("o")), spy(monkeypatch, prediction, "complete")
+    new = {"new 0.jpg": [], "new 1.jpg": ["a1"]}
+    write_table(Path("t.jsonl"), new | tagged, np.vstack([clustered(2, seed=1)[0], features]))
+    assert status_of("t.jsonl")["changed"]["new"] == 2
+    command("suggest", "t.jsonl", "--out=o", "--top=2")
+    after = suggested(Path("o"))
+    assert sorted(after.pop("new 1.jpg")) == ["b1", "c1"] and after.pop("new 0.jpg")[0][1] == "0"
+    assert after == before and not completed
+
+    with opening.opened(Path("o")) as library, server.serving(library, 0) as (address, _):
+        served = Served(Path(), Path("o"), address)
+        assert dict(served.tag("a0")["ranked"])[0] > 0.5
+        served.post("steps", steps=[{"id": "1", "kind": "no", "ids": [121], "tags": ["a0"]}])
+        assert served.tag("a0")["answers"] == [[0, "no"]]
+    assert len(fitted) == 1
+
+
+def test_only_changed_files_are_read_and_status_says_what_changed(photos, monkeypatch):
     def save(row, camera):
         exif = Image.Exif()
-        exif[ExifTags.Base.Model], exif[ExifTags.Base.DateTime] = camera, "2020:01:01 12:00:00"
-        Image.new("RGB", (12, 8), (row, 150, 250)).save(f"{row}.jpg", exif=exif)
+        exif[ExifTags.Base.Model] = camera
+        Image.new("RGB", (12, 8), (20 * row, 150, 250)).save(photos / f"{row}.jpg", exif=exif)
 
-    for row in range(120):
+    monkeypatch.setattr(cache, "SETTLED_AFTER", 0)
+    fill(photos, {f"{row}.txt": "sea, sky" for row in range(5)})
+    for row in range(10):
         save(row, "Canon")
-    write_table(Path("t.jsonl"), *clusters())
-    read, camera_fields = [], context.camera_fields
-    monkeypatch.setattr(context, "camera_fields", lambda x: read.append(x.name) or camera_fields(x))
-    monkeypatch.setattr(image_cache, "SETTLED_AFTER", 0)
-    command(*SUGGEST, "--method=blend")
+    command("suggest", photos, "--method=most_frequent")
+    cameras, tags = (
+        spy(monkeypatch, context, "camera_fields"),
+        spy(monkeypatch, folders, "read_tags"),
+    )
+    assert not any(status_of(photos)["changed"].values()) and not cameras and not tags
     save(7, "Nikon")
-    read.clear()
-    command(*SUGGEST, "--method=blend")
-    before, after = (library.context for _, library, *_ in fitted)
-    assert read == ["7.jpg"] and np.flatnonzero(before["camera"] != after["camera"]) == [7]
-    assert set(after["time"].astype(str)) == {"2020-01-01T12:00:00"}
+    save(10, "Nikon")
+    fill(photos, {"0.txt": "sea"})
+    (photos / "8.jpg").rename(photos / "eight.jpg")
+    (photos / "9.jpg").unlink()
+    assert "1 new, 1 moved, 1 retagged, 1 missing" in command("status", photos).out
+    assert {path.stem for (path,) in cameras} == {"7", "10", "eight"}
+    assert {photo.stem for (photo,) in tags} == {"0", "7", "10", "eight"}

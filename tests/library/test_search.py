@@ -8,7 +8,7 @@ from PIL import Image
 
 from tagjax import backbones, types
 from tagjax.api import embedding
-from tagjax.library import synonyms
+from tagjax.library.learning import synonyms
 from tests.api.test_embedding import TINY, write_gain
 from tests.commands import clusters, command, in_tmp_path, write_table  # noqa: F401
 

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from tagjax.library import record
 from tests.commands import in_tmp_path  # noqa: F401
 from tests.libraries import snapshot, tags_of
+from tests.library.owner import answers
 from tests.library.served import HOSTILE, TIFF, name_of, until
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -41,8 +41,8 @@ def rows(page, selector):
 
 
 def saved(served, tag="ocean"):
-    answers = record.read(served.out).answers.items()
-    return {int(pair[0][:3]): x.kind for pair, x in answers if x.tag == tag and x.kind != "open"}
+    found = answers(served.out).items()
+    return {int(image[:3]): kind for (image, key), kind in found if key == tag}
 
 
 def press(page, keys):
@@ -163,10 +163,13 @@ def test_a_photo_is_seen_whole_tagged_by_hand_and_finished(visit, served):
     page.fill("#add-tag", "OCEAN")
     press(page, "Enter")
     page.check("#finished")
-    until(lambda: record.read(served.out).finished == {name_of(TIFF)})
+    until(lambda: served.get(f"image/{TIFF}")["finished"])
+    page.get_by_label("Why: ocean").click()
+    expect(page.locator("#why")).to_contain_text("Why “ocean”?")
+    expect(page.locator("#why img")).to_have_count(3)
     assert saved(served) == {TIFF: "yes"}
     page.click("#similar")
-    expect(page.locator(".note")).to_contain_text("Photos like")
+    expect(page.locator("main .note")).to_contain_text("Photos like")
     assert {row % 6 for row in rows(page, ".card")[:20]} == {TIFF % 6}
 
 

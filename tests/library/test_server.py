@@ -14,11 +14,12 @@ import pytest
 from PIL import Image
 
 from tagjax.api import answers as learning
-from tagjax.library import record
+from tagjax.library.catalogue import opening, state
 from tagjax.library.review import server
 from tests.commands import CHEAP, command, in_tmp_path, read_csv, write_table  # noqa: F401
 from tests.helpers import ROOT, clustered
 from tests.libraries import snapshot, tags_of
+from tests.library.owner import answers
 from tests.library.served import COUNT, TIFF, Served, name_of
 
 
@@ -63,11 +64,11 @@ def test_a_table_cannot_have_another_kind_of_file_served(tmp_path):
     for name in ("notes.png", "notes.txt"):
         Path(name).write_text("private")
     command("suggest", "t.jsonl", "--out=o", "--top=1", CHEAP)
-    with server.serving(Path("o"), 0) as (address, _):
+    with opening.opened(Path("o")) as library, server.serving(library, 0) as (address, _):
         served = Served(tmp_path, Path("o"), address)
         for path in ("full/0", "full/1", "thumbnail/0"):
             assert served.request("GET", path).status_code == 404
-        assert not served.get("overview")["learns"] and served.tag("b")["questions"] == [1]
+        assert served.tag("b")["questions"] == [1]
 
 
 @pytest.mark.parametrize(
@@ -79,11 +80,13 @@ def test_a_table_cannot_have_another_kind_of_file_served(tmp_path):
         {"id": "1", "kind": "yes", "images": ["001.png"]},
         {"id": "1", "kind": "new_tag", "tags": [" "]},
         {"id": "1", "kind": "finish", "images": [1]},
+        {"id": "1", "kind": "finish", "ids": [9999]},
+        {"id": "\udcff", "kind": "finish", "ids": [1]},
     ],
 )
 def test_a_malformed_step_is_refused(served, step):
     served.post("steps", 400, steps=[step])
-    assert not (served.out / "answers.jsonl").exists()
+    assert not answers(served.out)
 
 
 def test_a_no_lowers_like_images_until_it_is_taken_back(served):
@@ -95,6 +98,20 @@ def test_a_no_lowers_like_images_until_it_is_taken_back(served):
     last = served.get("overview")["last"]
     served.post("steps", steps=[{"id": "z", "kind": "take_back", "refs": [last["id"]]}])
     assert dict(served.tag("ocean")["ranked"]) == before
+
+
+def test_an_answer_replays_no_other_and_its_reason_is_shown(served, monkeypatch):
+    served.step("no", [103], "ocean")
+    served.get("overview")
+    with monkeypatch.context() as patch:
+        patch.delattr(state, "replay")
+        served.step("yes", [102, 108], "ocean")
+        served.step("open", [108], "ocean")
+        overview = served.get("overview")
+    (ocean,) = (tag for tag in overview["tags"] if tag["name"] == "ocean")
+    assert (overview["pending"], ocean["yes"], ocean["no"]) == (1, 1, 1)
+    why = served.get("why/0", tag="ocean")
+    assert [row % 6 for row in why["rows"]] == [0, 0, 0] and why["tags"] == ["more 0"]
 
 
 def test_bulk_accepts_and_applying_teach_nothing_and_lengthen_no_queue(served):
@@ -160,8 +177,8 @@ def test_a_folder_with_no_tags_learns_one_from_examples(tmp_path):
         Image.new("RGB", (8, 8), (row, 0, 0)).save(f"photos/{name_of(row)}")
     np.save("f.npy", clustered(60)[0])
     suggest = "suggest", "photos", "--out=o", "--features=f.npy"
-    assert "tagjax review o" in command(*suggest).out
-    with server.serving(Path("o"), 0) as (address, _):
+    assert "tagjax review photos" in command(*suggest).out
+    with opening.opened(Path("o")) as library, server.serving(library, 0) as (address, _):
         served = Served(Path("photos"), Path("o"), address)
         served.step("new_tag", (), "fox")
         served.step("yes", [0, 6, 12], "fox")
@@ -170,16 +187,15 @@ def test_a_folder_with_no_tags_learns_one_from_examples(tmp_path):
         served.step("no", [row for row in asked if row % 6], "fox")
         likely = {row for row, confidence in served.tag("fox")["ranked"] if confidence >= 0.5}
     assert likely == set(range(18, 60, 6)) - set(asked)
-    assert "accepted tags: tagjax apply o" in command(*suggest, "--min_confidence=0.5").out
+    assert "accepted tags: tagjax apply photos" in command(*suggest, "--min_confidence=0.5").out
     assert {row[0] for row in read_csv(Path("o/suggestions.csv"))} == set(map(name_of, likely))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_server_has_lost_no_answer(photo_folder, stop):
-    command("suggest", photo_folder, "--out=o", CHEAP)
     code = "import signal; from tagjax import cli\n"
     code += "signal.signal(signal.SIGINT, signal.default_int_handler); cli.run()"
-    line = [sys.executable, "-c", code, "review", "o", "--no_browser"]
+    line = [sys.executable, "-c", code, "review", "photos", CHEAP, "--no_browser"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(line, env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as process:
         try:
@@ -191,7 +207,7 @@ def test_a_stopped_server_has_lost_no_answer(photo_folder, stop):
         finally:
             process.kill()
     assert process.returncode == (0 if stop == signal.SIGINT else -stop) and "Traceback" not in err
-    assert record.read(Path("o")).answers == {("1.png", "sea"): ("sea", "yes")}
+    assert answers(photo_folder) == {("1.png", "sea"): "yes"}
 
 
 def test_a_port_that_is_taken_is_named(photo_folder):

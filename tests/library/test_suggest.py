@@ -1,10 +1,10 @@
 """`tagjax suggest` and `tagjax fit`, on generated collections."""
 
-import dataclasses
 import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,18 +13,19 @@ from PIL import Image
 import tagjax
 from tagjax import backbones, types
 from tagjax.api import embedding
-from tagjax.io import files, sources
 from tagjax.io.photos import images
 from tagjax.io.storage.feature_cache import FeatureCache
-from tagjax.library import image_cache, selection, tag_lists
+from tagjax.library import cache, tag_lists
+from tagjax.library.catalogue.records import Limits
+from tagjax.library.learning import scoring
 from tests.api.test_embedding import TINY, write_gain
 from tests.commands import (  # noqa: F401
     CHEAP,
     clusters,
     command,
     in_tmp_path,
-    page_data,
     read_csv,
+    status_of,
     suggested,
     write_table,
 )
@@ -52,15 +53,12 @@ def tiny(photo_folder, tmp_path, monkeypatch):
 def touched(monkeypatch):
     """Gives the images that were decoded, and those that were read whole, since it last did."""
     decoded, read = [], []
-    decode, read_source = images.decode, sources.read
-
-    def spying(*arguments):
-        collection = read_source(*arguments)
-        return dataclasses.replace(collection, load=lambda x: read.append(x) or collection.load(x))
-
+    decode, take = images.decode, cache.take_fingerprint
     monkeypatch.setattr(images, "decode", lambda *args: decoded.append(args[1]) or decode(*args))
-    monkeypatch.setattr(sources, "read", spying)
-    monkeypatch.setattr(image_cache, "SETTLED_AFTER", 0)
+    monkeypatch.setattr(
+        cache, "take_fingerprint", lambda path: read.append(path.name) or take(path)
+    )
+    monkeypatch.setattr(cache, "SETTLED_AFTER", 0)
 
     def since():
         names = sorted(decoded), sorted(name for name in read if name.endswith(".png"))
@@ -82,7 +80,7 @@ def test_suggest_apply_and_undo_leave_the_folder_as_it_was(photo_folder, tiny):
     assert "20 suggestions for 10 of 10 images" in done.out and "8 tagged images" in done.err
     found = suggested(Path("o"))
     assert sorted(found["8.png"]) == ["red", "warm"] and sorted(found["9.png"]) == ["blue", "cold"]
-    command("apply", "o")
+    command("apply", "o", "--all")
     assert '"8.png", "tags": ["red", "warm"]' in command("tags", photo_folder).out
     command("undo", "o")
     assert contents(photo_folder) == before
@@ -94,7 +92,7 @@ def test_the_default_method_needs_no_images_and_says_how_sure_it_is(table):
     assert all(0.5 <= float(confidence) <= 1 for _, _, confidence in rows)
     assert {(f"{i}.jpg", f"a{i % 6}") for i in range(114, 120)} <= {tuple(row[:2]) for row in rows}
     assert all(int(image[:-4]) % 6 == int(tag[1]) for image, tag, _ in rows)
-    assert page_data(Path("o"))["calibrated"] and "No preview" in done.err
+    assert not done.err
 
 
 def test_broken_images_are_listed_and_a_second_run_reads_none(photo_folder, tiny, touched):
@@ -103,12 +101,11 @@ def test_broken_images_are_listed_and_a_second_run_reads_none(photo_folder, tiny
     first = command("suggest", photo_folder, "--out=o", *tiny)
     assert touched()[0] == [f"{i}.png" for i in range(10)]  # Once, for features and thumbnail.
     assert "Skipped: 5.png" in first.err and "Skipped: copy.png" in first.err
-    assert len(suggested(Path("o"))) == 9 and "Skipped: 5.png" in Path("o/review.html").read_text()
+    assert suggested(Path("o")).keys() == {"8.png", "9.png"}
 
     second = command("suggest", photo_folder, "--out=p", *tiny)
     assert touched() == ([], []) and second.err.count("Skipped: ") == 2
-    for name in ("suggestions.csv", *(image[1] for image in page_data(Path("o"))["images"])):
-        assert Path("o", name).read_bytes() == Path("p", name).read_bytes()
+    assert suggested(Path("o")) == suggested(Path("p"))
 
 
 def test_a_change_is_noticed_even_if_size_and_date_stay(photo_folder, tiny, touched):
@@ -116,13 +113,12 @@ def test_a_change_is_noticed_even_if_size_and_date_stay(photo_folder, tiny, touc
     Image.new("RGB", (36, 24), "red").save(path, "BMP")
     command("suggest", photo_folder, "--out=o", "--top=2", *tiny)
     touched()
-    status, thumbnails = path.stat(), set(Path("o/.review").iterdir())
+    status = path.stat()
     Image.new("RGB", (36, 24), "blue").save(path, "BMP")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     command("suggest", photo_folder, "--out=o", "--top=2", *tiny)
-    assert touched() == (["8.png"], ["8.png"])
+    assert [set(names) for names in touched()] == [{"8.png"}, {"8.png"}]
     assert sorted(suggested(Path("o"))["8.png"]) == ["blue", "cold"]
-    assert len(thumbnails ^ set(Path("o/.review").iterdir())) == 2  # One came, and one went.
 
 
 def test_a_renamed_folder_is_not_read_again(photo_folder, tiny, touched):
@@ -133,8 +129,9 @@ def test_a_renamed_folder_is_not_read_again(photo_folder, tiny, touched):
 
 
 def test_a_file_that_has_just_been_written_gets_no_stamp(photo_folder, monkeypatch):
-    monkeypatch.setattr(image_cache, "SETTLED_AFTER", 3600)
-    assert image_cache.stamps(photo_folder / "0.png") == []
+    monkeypatch.setattr(cache, "SETTLED_AFTER", 3600)
+    path = photo_folder / "0.png"
+    assert cache.fingerprint_keys(path, cache.stamp(path)) == []
 
 
 def test_an_interrupted_run_keeps_its_work(photo_folder, tiny, touched, monkeypatch):
@@ -156,7 +153,7 @@ def test_results_inside_the_source_are_not_read_back(photo_folder):
     before = command("tags", photo_folder).out
     for out in (photo_folder / "review", photo_folder):
         command("suggest", photo_folder, f"--out={out}", CHEAP)
-        assert list(out.glob(".review/*.webp")) and command("tags", photo_folder).out == before
+        assert command("tags", photo_folder).out == before
 
 
 def test_a_rejected_tag_makes_way_for_the_next(table):
@@ -207,20 +204,13 @@ def test_a_threshold_replaces_the_methods_own_and_rankings_are_rescaled():
     def predict(top):
         return types.Suggestions([np.arange(4)[: top or 1]], [np.array(scores)[: top or 1]])
 
+    def select(is_calibrated, *limits):
+        return dict(*scoring.select(predict, is_calibrated, Limits(*limits), [()]))
+
     scores = [0.9, 0.4, 0.2, 0.1]
-    assert selection.select(predict, "blend", selection.Limits(None, 0.2)).tags[0].tolist() == [
-        0,
-        1,
-        2,
-    ]
-    assert selection.select(predict, "blend", selection.Limits(2, 0.2)).tags[0].tolist() == [0, 1]
+    assert [*select(True, None, 0.2)] == [0, 1, 2] and [*select(True, 2, 0.2)] == [0, 1]
     scores = [3, 1, 0, -1]
-    assert selection.select(predict, "lr", selection.Limits(4)).scores[0].tolist() == [
-        1,
-        0.5,
-        0.25,
-        0,
-    ]
+    assert select(False, 4) == {0: 1, 1: 0.5, 2: 0.25, 3: 0}
 
 
 def test_a_tag_that_is_out_of_place_is_listed_and_kept(tmp_path):
@@ -229,30 +219,24 @@ def test_a_tag_that_is_out_of_place_is_listed_and_kept(tmp_path):
     for row in range(0, 120, 5):  # It cannot be seen, so it is never out of place.
         tagged[f"{row}.jpg"].append("2019")
     write_table(tmp_path / "t.jsonl", tagged, features)
-    assert "1 doubtful tag:" in command("suggest", *TABLE, "--out=o").out
-    assert read_csv(Path("o/doubtful.csv")) == [["7.jpg", "a4"]]
+    assert "1 doubtful tag:" in command("suggest", *TABLE, "--method=", "--out=o").out
+    assert read_csv(Path("o/doubtful.csv")) == [["7.jpg", "a4", mock.ANY]]
     command("apply", "o", "--accepted=o/doubtful.csv", status=2)
-    command("apply", "o")
+    command("apply", "o", "--all")
     assert "a4" in json.loads(Path("o/completed.jsonl").read_text().splitlines()[7])["tags"]
 
 
-def test_a_saved_model_brings_its_backbone_and_its_images(photo_folder, tiny):
+def test_a_saved_model_brings_its_backbone(photo_folder, tiny):
     command("fit", photo_folder, "--model=m", *tiny)
     shutil.rmtree(photo_folder)
     Path("new").mkdir()
     Image.new("RGB", (30, 20), (20, 20, 230)).save("new/sea.png")
     Path("new/sea.txt").write_text("BLUE, holiday")
-    command("suggest", "new", "--model=m", "--out=o", "--top=1")
-    assert suggested(Path("o")) == {"sea.png": ["cold"]}
-    data = page_data(Path("o"))
-    support = [data["images"][index] for index in data["suggested"][0][2]]
-    assert support and all(
-        "cold" in known and Path("o", file).is_file() for _, file, _, known in support
-    )
-
     other = "suggest", "new", "--model=m", "--out=o"
-    assert "fitted on tiny" in command(*other, "--backbone=resnet18", status=2).err
-    assert "is jec" in command(*other, "--method=lsr", status=2).err
+    command(*other, "--top=1", tiny[1])
+    assert suggested(Path("o")) == {"sea.png": ["cold"]}
+    assert "with tiny" in command(*other, "--backbone=resnet18", status=2).err
+    assert "with jec" in command(*other, "--method=lsr", status=2).err
     tagjax.save(tagjax.fit("jec", np.eye(3), np.eye(3)), "m")
     assert "does not name its backbone" in command(*other, status=2).err
 
@@ -264,19 +248,35 @@ def test_a_saved_model_writes_the_other_collections_spelling(table, tmp_path):
     other = "suggest", "u.jsonl", "--model=m", "--out=o", "--top=1"
     command(*other, "--features=u.npy", "--ignore_tags=c?")
     assert suggested(Path("o"))["x.jpg"] == ["A0"]
-    assert "--features" in command(*other, status=2).err
+    assert "--features" in command(*other, "--features=", status=2).err
 
 
-@pytest.mark.parametrize(
-    "damage", ["[]", "{", '"format_version": 1', '"pictures": [["0.jpg", ""], ']
-)
-def test_a_damaged_origin_is_named(table, damage):
-    command("fit", *TABLE, "--model=m")
-    path = Path("m/origin.json")
-    text = path.read_text()
-    path.write_text(text.replace(damage, damage[:-1] + "2") if '"' in damage else damage)
-    done = command("suggest", *TABLE, "--model=m", "--out=o", status=2)
-    assert "origin.json" in done.err
+def test_a_table_that_a_person_has_edited_is_never_replaced(table):
+    command("suggest", *TABLE, "--out=o", "--top=1")
+    path = Path("o/suggestions.csv")
+    path.write_text(edited := "".join(path.read_text().splitlines(keepends=True)[:3]))
+    done = command("suggest", "t.jsonl", "--out=o", "--top=2")
+    assert path.read_text() == edited and "has been edited" in done.err
+    assert len(read_csv(Path("o/suggestions.new.csv"))) == 240
+    assert "--accepted=" in command("apply", "o", "--all", status=2).err
+    assert "Added 2 tags" in command("apply", "o", f"--accepted={path}").out
+
+
+def test_flags_are_remembered_until_they_are_emptied(photo_folder, tiny):
+    command("suggest", photo_folder, *tiny, "--ignore_tags=red", "--propensity=0.9")
+    command("suggest", photo_folder, "--out=o", "--top=2")
+    settings = status_of(photo_folder)["settings"]
+    assert (settings["backbone"], settings["propensity"]) == ("tiny", 0.9)
+    assert suggested(Path("o"))["8.png"][0] == "warm" and "red" not in suggested(Path("o"))["8.png"]
+    command("suggest", photo_folder, "--method=jce", status=2)
+    command("suggest", photo_folder, "--out=o", "--top=2", "--ignore_tags=", "--propensity=")
+    assert sorted(suggested(Path("o"))["8.png"]) == ["red", "warm"]
+    assert status_of(photo_folder)["settings"].keys() == {"backbone", "weights", "method"}
+
+
+def test_features_of_zeros_are_refused(table):
+    np.save("t.npy", np.zeros((120, 4)))
+    assert "is zero" in command("suggest", *TABLE, status=2).err
 
 
 def test_a_new_tag_is_found_by_its_name(tmp_path, monkeypatch):
@@ -296,13 +296,12 @@ def test_a_new_tag_is_found_by_its_name(tmp_path, monkeypatch):
     assert foxes >= {f"{i}.jpg" for i in range(5, 120, 6)}
 
 
-def test_a_version_1_origin_and_image_cache_still_open(monkeypatch):
-    """The model was fitted on the one image of cache_v1, twice, and the cache saw it."""
-    shutil.copytree(FIXTURES / "cache_v1" / "features", files.cache_folder() / "features")
-    shutil.copy(FIXTURES / "command_v1" / "pictures.v1.sqlite", files.cache_folder())
-    monkeypatch.delattr(images, "decode")
-    model = FIXTURES / "command_v1" / "model"
-    command("suggest", FIXTURES / "cache_v1", f"--model={model}", "--out=o", "--top=1")
+def test_a_model_of_an_earlier_release_still_names_its_backbone():
+    model = shutil.copytree(FIXTURES / "command_v1" / "model", "m")
+    np.save("f.npy", np.load(FIXTURES / "cache_v1" / "expected.npy"))
+    given = "suggest", FIXTURES / "cache_v1", f"--model={model}", "--features=f.npy", "--out=o"
+    assert "with dinov2_small" in command(*given, "--backbone=resnet18", status=2).err
+    command(*given, "--top=1")
     assert suggested(Path("o")) == {"gradient.png": ["gradient"]}
-    thumbnails = {image[1] for image in page_data(Path("o"))["images"]}
-    assert len(thumbnails) == 1 and Image.open(Path("o", *thumbnails)).format == "WEBP"
+    Path("m/origin.json").write_text("{")
+    assert "origin.json" in command(*given, status=2).err

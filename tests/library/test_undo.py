@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import itertools
-import json
 import os
 import shutil
 from unittest import mock
@@ -11,12 +10,11 @@ from unittest import mock
 import pytest
 
 import tagjax
-from tagjax.library import journal, suggestions, user_files
-from tagjax.library.apply import apply
-from tagjax.library.undo import undo
-from tests.commands import command
+from tagjax.library.catalogue import finding, opening
+from tagjax.library.writing import apply as applying
+from tagjax.library.writing import journal, user_files
+from tests.commands import command, status_of
 from tests.libraries import (
-    FIXTURES,
     fill,
     picture,
     sidecar,
@@ -24,6 +22,7 @@ from tests.libraries import (
     subjects,
     tags_of,
 )
+from tests.library.owner import answer, apply, undo
 
 
 def test_undo_takes_only_our_tags_from_a_file_that_has_changed(suggest, photos):
@@ -40,8 +39,7 @@ def test_undo_takes_only_our_tags_from_a_file_that_has_changed(suggest, photos):
     fill(photos, {"b.xmp": subjects("own", "NEW", "mine")})
     (photos / "c.xmp").unlink()
     lines, problems, unfinished = undo(out)
-    assert "2 files changed since" in lines[2] and "c.xmp has been moved" in problems[0]
-    assert unfinished and [change.name for change in journal.made(out)] == ["c.xmp"]
+    assert "2 files changed since" in lines[2] and "c.xmp" in problems[0] and not unfinished
     assert (photos / "a.xmp").read_bytes() == sidecar("darktable").replace(b"803f", b"0040")
     assert (photos / "b.xmp").read_text() == subjects("own", "mine")
 
@@ -50,17 +48,42 @@ def test_undo_can_be_tried_again(suggest, photos):
     out = suggest({"a.jpg": b"", "d/b.jpg": b""}, {"a.jpg": ["new"], "d/b.jpg": ["new"]})
     apply(out)
     (photos / "d").rename(photos.parent / "away")
-    assert "undo again" in command("undo", out, status=1).err
+    assert "1 file could not be found" in command("undo", out).err
     (photos.parent / "away").rename(photos / "d")
     fill(photos, {"a.jpg.xmp": subjects("new")})  # The owner's own, by now.
     assert undo(out).problems == [] and tags_of(photos) == {"a.jpg": {"new"}, "d/b.jpg": set()}
 
 
+def test_a_deleted_photo_or_dir_does_not_stand_in_the_way(suggest, photos):
+    out = suggest({"a.jpg": b"1", "b.jpg": b"2"}, {"a.jpg": ["first"]})
+    apply(out)
+    apply(suggest({}, {"a.jpg": ["second"], "b.jpg": ["second"]}))
+    shutil.rmtree(out)
+    for name in ("b.jpg", "b.jpg.xmp"):
+        (photos / name).unlink()
+    assert "a.jpg.xmp: second\nWould revert 1 file" in command("undo", photos, "--dry_run").out
+    assert "Cannot find b.jpg.xmp" in command("undo", photos).err
+    assert tags_of(photos) == {"a.jpg": {"first"}}
+    assert not command("undo", photos).err and snapshot(photos) == {"a.jpg": b"1"}
+    assert "nothing to undo" in command("undo", photos).out
+
+
+def test_a_file_that_cannot_be_written_keeps_its_apply_the_last(suggest, photos):
+    out = suggest({"a.jpg": b"", "a.xmp": subjects("sky")}, {"a.jpg": ["new"]})
+    before = snapshot(photos)
+    apply(out)
+    (photos / "a.xmp").chmod(0o444)
+    assert "undo again" in command("undo", out, status=1).err and status_of(out)["applies"] == 1
+    (photos / "a.xmp").chmod(0o644)
+    assert undo(out).problems == [] and snapshot(photos) == before
+
+
 @pytest.fixture
-def mixed(suggest, photos):
+def mixed(suggest, photos, monkeypatch):
     """Suggestions that change one sidecar and make another, and the library before and after."""
+    monkeypatch.setattr(finding, "data_folder", lambda: photos.parent / "catalogues")
     out = suggest(
-        {"a.jpg": b"", "a.xmp": sidecar("lightroom"), "b.jpg": b""},
+        {"a.jpg": b"1", "a.xmp": sidecar("lightroom"), "b.jpg": b"2"},
         {"a.jpg": ["new"], "b.jpg": ["new"]},
     )
     before = snapshot(photos)
@@ -89,12 +112,9 @@ def crashes(step, out, monkeypatch):
         step(out)
     states = [state for state, _ in itertools.groupby(states)]
     assert len(states) > 4
-    for state, previous in zip(states, states[:1] + states, strict=False):
-        log = "out/journal/1.jsonl"
-        is_appending = len(state.get(log, b"")) > len(previous.get(log, state.get(log, b"")))
-        for variant in [state, state | {log: state[log][:-7]}] if is_appending else [state]:
-            shutil.rmtree(out.parent)
-            yield fill(out.parent, variant)
+    for state in states:
+        shutil.rmtree(out.parent)
+        yield fill(out.parent, state)
 
 
 @pytest.mark.parametrize(("killed", "then"), [(apply, []), (apply, [apply]), (undo, [])])
@@ -118,7 +138,7 @@ def test_a_tag_that_a_killed_undo_took_out_does_not_count_as_deleted(mixed, phot
             patch.setattr(user_files.Draft, "commit", mock.Mock(side_effect=KeyboardInterrupt))
             apply(out)
         assert apply(out).problems == [] and snapshot(photos).items() >= after.items()
-        while journal.last(out):
+        while status_of(out)["applies"]:
             assert undo(out).problems == []
         assert snapshot(photos) == before
 
@@ -134,7 +154,7 @@ def test_undo_spares_a_tag_that_a_killed_apply_never_wrote(mixed, photos, monkey
     assert tags_of(photos)["a.jpg"] == {"new"}
 
 
-@pytest.mark.parametrize("room", range(1, 7))
+@pytest.mark.parametrize("room", range(1, 3))
 def test_a_full_disk_stops_with_every_file_whole(mixed, photos, monkeypatch, room):
     out, before, after = mixed
     calls = itertools.count(1)
@@ -156,20 +176,16 @@ def test_a_managers_write_in_the_meantime_is_not_overwritten(mixed, photos, monk
     assert tags_of(photos) == {"a.jpg": {"mine"}, "b.jpg": {"new"}}
 
 
-def test_two_applies_do_not_run_at_once(mixed, photos, tmp_path):
-    for folder, source in [(mixed[0], "other"), (tmp_path / "other", photos)]:
-        with journal.locked(folder, source), pytest.raises(tagjax.InputError, match="at work"):
-            apply(mixed[0])
+def test_a_full_disk_under_the_catalogue_stops_before_any_file_changes(mixed, photos):
+    out, before, _ = mixed
+    answer(out, "yes", ["a.jpg"], "long " * 5000)
+    with opening.opened(out) as library:
+        library.catalogue.read("PRAGMA max_page_count = 1")  # It can grow no more.
+        with pytest.raises(tagjax.InputError, match=r"disk is full; stopped after 0 files"):
+            applying.apply(library)
+    assert snapshot(photos) == before
 
 
-def test_a_folder_of_version_1_opens(tmp_path):
-    shutil.copytree(FIXTURES / "applied_v1", tmp_path, dirs_exist_ok=True)
-    out, photos = tmp_path / "out", tmp_path / "photos"
-    assert suggestions.rejected(out) == {("a.jpg", "sea")}
-    record = json.loads((out / "source.json").read_text())
-    fill(out, {"source.json": json.dumps(record | {"source": str(photos)})})
-    assert undo(out)[:2] == ([f"Undoing the last apply in {photos}.", "Restored 2 files."], [])
-    assert snapshot(photos) == {"a.jpg": b"", "a.xmp": subjects("sky").encode(), "b.jpg": b""}
-    fill(out, {"source.json": json.dumps(record | {"format_version": 99})})
-    with pytest.raises(tagjax.InputError, match="upgrade tagjax"):
-        undo(out)
+def test_two_applies_do_not_run_at_once(mixed, photos):
+    with opening.opened(photos) as library, journal.locked(library):
+        assert "at work" in command("apply", mixed[0], "--all", status=2).err

@@ -22,38 +22,63 @@ from tagjax.types import Collection
 
 def read_folder(folder: Path, layout: layouts.Layout = layouts.DEFAULT) -> Collection:
     """Photos at any depth, by sorted path, each with the tags of all its files."""
-    problems: list[str] = []
-    captions: list[Path] = []
-    photos = sorted(_photos(folder, problems), key=lambda named: named[0])
-    if not photos:
-        formats = "JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF, HEIC or RAW"
-        raise InputError(" ".join([f"{folder} holds no images ({formats}).", *problems[-1:]]))
-    tagged = {}
+    tagged, problems, captions = {}, list[str](), list[str]()
+    photos = walk(folder, problems)
     for image, photo in tqdm(
         photos, "Reading tags", delay=2, leave=False, disable=None, unit="image"
     ):
-        tagged[image] = photo.keywords(problems)
-        for path in (photo.folder / name for name in photo.named("txt")):
-            try:
-                tagged[image] += tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
-            except tag_files.CaptionError:
-                captions.append(path)
-            except InputError as error:
-                problems.append(str(error))
-        for name in photo.json_files:
-            try:
-                tagged[image] += json_sidecars.read(photo.folder / name)
-            except InputError as error:
-                problems.append(str(error))
+        tagged[image], its_problems, its_captions = read_tags(photo)
+        problems += its_problems
+        captions += its_captions
+    return as_collection(folder, tagged, layout, problems, captions)
+
+
+def walk(folder: Path, problems: list[str]) -> list[tuple[str, sidecars.Photo]]:
+    """The photos at any depth with their names, sorted. None at all is an error."""
+    if not (photos := sorted(_photos(folder, problems), key=lambda named: named[0])):
+        formats = "JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF, HEIC or RAW"
+        raise InputError(" ".join([f"{folder} holds no images ({formats}).", *problems[-1:]]))
+    return photos
+
+
+def read_tags(photo: sidecars.Photo) -> tuple[list[str], list[str], list[str]]:
+    """The tags of all a photo's files, any problems, and its text files that hold no tags."""
+    problems, captions = list[str](), list[str]()
+    tags = photo.keywords(problems)
+    for path in (photo.folder / name for name in photo.named("txt")):
+        try:
+            tags += tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
+        except tag_files.CaptionError:
+            captions.append(str(path))
+        except InputError as error:
+            problems.append(str(error))
+    for name in photo.json_files:
+        try:
+            tags += json_sidecars.read(photo.folder / name)
+        except InputError as error:
+            problems.append(str(error))
+    return tags, problems, captions
+
+
+def as_collection(
+    folder: Path,
+    tagged: dict[str, list[str]],
+    layout: layouts.Layout,
+    problems: list[str],
+    captions: list[str],
+) -> Collection:
+    """The collection of what `read_tags` found for each image of a folder."""
     if captions:
         problems.append(f"Passed over as prose or data, not tags: {passed_over.listed(captions)}.")
     tagged = joined_keywords.settle(tagged, layout, folder, problems)
     return collect.collect(tagged, collect.loader(folder), problems=tuple(dict.fromkeys(problems)))
 
 
-def image_names(folder: Path) -> Iterator[str]:
-    """The names of the images that `read_folder` finds, without reading their tags."""
-    return (name for name, _ in _photos(folder, []))
+def is_entered(name: str) -> bool:
+    """Whether `walk` goes into a folder of this name."""
+    return not (
+        name.startswith(".") or passed_over.holds_copies(name) or passed_over.is_bundle(name)
+    )
 
 
 def photo_key(image: str) -> str:
@@ -80,10 +105,10 @@ def _photos(root: Path, problems: list[str]) -> Iterator[tuple[str, sidecars.Pho
             continue
         other_files += (root / prefix / name for name in others)
         for photo in photos:
-            if collect.is_file(path := photo.folder / photo.images[0]):
+            if os.path.isfile(file := f"{photo.folder}{os.sep}{photo.images[0]}"):  # noqa: PTH113
                 yield prefix + photo.images[0], photo
             else:
-                problems.append(f"{path} is a broken link, or is not a file that can be read.")
+                problems.append(f"{file} is a broken link, or is not a file that can be read.")
         for name in subfolders:
             if passed_over.holds_copies(name):
                 continue

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tagjax.io import collect
@@ -65,7 +65,7 @@ def unread_images(paths: Iterable[Path]) -> list[str]:
     return [f"Passed over, as {why}: {listed(found)}." for why, found in by_suffix.items()]
 
 
-def listed(paths: list[Path]) -> str:
+def listed(paths: Sequence[object]) -> str:
     """The first of some files, and the number of the others."""
     return f"{paths[0]} and {len(paths) - 1:,} more" if paths[1:] else str(paths[0])
 

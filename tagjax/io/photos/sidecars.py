@@ -2,9 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tagjax.errors import InputError
@@ -146,6 +147,19 @@ def listing(folder: Path) -> tuple[list[Photo], list[str], list[str]]:
     return photos, subfolders, others
 
 
+def owner_finder(names: Iterable[str]) -> Callable[[str], str | None]:
+    """From a sidecar's path to its image among `names`. It opens nothing, as files may be gone."""
+    by_name = {_key(name): name for name in names}
+    by_stem = {_split(key)[0]: name for key, name in by_name.items()}
+
+    def owner_of(sidecar: str) -> str | None:
+        key = _key(_split(sidecar)[0])
+        is_raw = _split(key)[1] in images.RAW_SUFFIXES
+        return by_name.get(key) or by_stem.get(_split(key)[0] if is_raw else key)
+
+    return owner_of
+
+
 def _describes_another(photo: Photo, sidecar: str, names: set[str]) -> bool:
     """Whether `x.xmp` says that it is another file's. A RAW file that is gone was the same shot."""
     suffix = xmp.described_suffix(photo.folder / sidecar)
@@ -174,11 +188,13 @@ def _pair(folder: Path, image_names: list[str]) -> list[Photo]:
     return photos
 
 
+@functools.lru_cache(1 << 12)  # A listing asks this of each name a dozen times.
 def _split(name: str) -> tuple[str, str]:
     stem, dot, suffix = name.rpartition(".")
     return (stem, dot + suffix.lower()) if dot else (name, "")
 
 
+@functools.lru_cache(1 << 12)
 def _key(name: str) -> str:
     """`x.JPG` may have `x.jpg.xmp`, and a copy from macOS may have decomposed either name."""
     stem, suffix = _split(name)

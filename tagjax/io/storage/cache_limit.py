@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import shutil
 import warnings
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tagjax.io import files
 from tagjax.io.storage import databases
 
 _VARIABLE, _DEFAULT_GB = "TAGJAX_CACHE_GB", 10
-_COMPILED_SHARE = 0.1  # The rest is for the databases.
+_COMPILED_SHARE = 0.1  # The rest is for the databases, and for models while there is room.
 _REFILL = 0.8  # A full cache is cut to this fraction, so that not every run has to rewrite it.
 
 
@@ -26,9 +27,8 @@ def limit() -> float:
 
 def trim_databases() -> None:
     """Drops the least recently used entries of the databases, if they are over their share."""
-    folder, allowed = files.cache_folder(), limit() * (1 - _COMPILED_SHARE)
-    paths = [*folder.glob("features/*.sqlite"), *folder.glob("*.sqlite")]
-    if (total := sum(path.stat().st_size for path in paths)) <= allowed:
+    paths, allowed = _databases(), limit() * (1 - _COMPILED_SHARE)
+    if (total := _size(paths)) <= allowed:
         return
     try:
         uses = sorted(use for path in paths for use in databases.bytes_by_use(path))
@@ -37,6 +37,18 @@ def trim_databases() -> None:
             databases.drop_unused(path, cutoff)
     except InputError as error:  # The run's results do not depend on it.
         warnings.warn(f"The cache is over its limit. {error}", stacklevel=1)
+
+
+def trim_models(kept: Path) -> None:
+    """Deletes the least recently used of the models beside `kept`, while the cache is too full."""
+    with contextlib.suppress(OSError):  # Another run may be at it too.
+        folders = [x for x in kept.parent.iterdir() if x.is_dir()]
+        sizes = {x: sum(path.stat().st_size for path in x.iterdir()) for x in folders}
+        excess = sum(sizes.values()) + _size(_databases()) - limit() * (1 - _COMPILED_SHARE)
+        for folder in sorted(set(folders) - {kept}, key=lambda x: x.stat().st_mtime):
+            if excess > 0:
+                shutil.rmtree(folder)
+                excess -= sizes[folder]
 
 
 def trim_compiled(folder: Path) -> None:
@@ -49,6 +61,14 @@ def trim_compiled(folder: Path) -> None:
             cutoff = _cutoff(sorted(uses.values()), total - allowed * _REFILL)
             for path in (path for path, (used, _) in uses.items() if used <= cutoff):
                 path.unlink()
+
+
+def _databases() -> list[Path]:
+    return [*files.cache_folder().glob("features/*.sqlite"), *files.cache_folder().glob("*.sqlite")]
+
+
+def _size(paths: list[Path]) -> int:
+    return sum(path.stat().st_size for path in paths)
 
 
 def _cutoff(uses: list[tuple[float, int]], excess: float) -> float:

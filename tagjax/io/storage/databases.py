@@ -1,6 +1,7 @@
 """The caches' SQLite files: tables from bytes to bytes, which several runs may share.
 
-Beside each table `x` stands `x_used`, with the time at which each key was last used.
+Beside each table `x` stands `x_used`, with the time at which each key was last used. They use the
+rollback journal and never WAL, since a home folder may be on a network share.
 """
 
 import contextlib
@@ -62,6 +63,10 @@ class Table:
 def open_tables(path: Path, *names: str) -> Iterator[list[Table]]:
     """Opens or creates the named tables. Writes are flushed even if the block is interrupted."""
     files.make_folder(path.parent)
+    with contextlib.suppress(OSError):  # Thumbnails and features are as private as their images.
+        if not path.exists():
+            path.touch(0o600)
+        path.chmod(0o600)
     with _connected(path) as database:
         tables = [Table(path, database, name) for name in names]
         try:

@@ -158,6 +158,7 @@ def _is_at_risk(cell: str) -> bool:
     )
 
 
+@functools.lru_cache(1 << 14)  # Tags and confidences recur.
 def _quoted(cell: str) -> str:
     """Quotes for any separator that a spreadsheet may split at, where `csv` minds only one."""
     return '"' + cell.replace('"', '""') + '"' if re.search('[,;\t"\r\n]|^ | $', cell) else cell

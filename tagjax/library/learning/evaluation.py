@@ -14,8 +14,8 @@ from tagjax.api.model import Model
 from tagjax.errors import InputError
 from tagjax.evaluation import cross_validation, metrics
 from tagjax.evaluation.protocols import Trial
-from tagjax.library import near_duplicates
 from tagjax.library.learning import evaluation_report as text
+from tagjax.library.learning import near_duplicates
 from tagjax.methods.calibration.context import explanations, groups
 from tagjax.reports.wording import counted
 

@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,10 @@ import numpy as np
 from tagjax.api import answers as learning
 from tagjax.api.model import Model
 from tagjax.io import collect
-from tagjax.library import fit, supervision
-from tagjax.library.reading import Library
-from tagjax.library.settings import Settings
-from tagjax.library.supervision import Supervision
+from tagjax.library.catalogue.records import Settings
+from tagjax.library.learning import features
+from tagjax.library.learning.models import Fitted
+from tagjax.library.learning.supervision import Supervision
 
 _QUESTIONS = 48  # A few screenfuls, as some may be skipped or closed.
 # A ranking keeps the images down to this confidence, and at least so many.
@@ -39,19 +39,22 @@ class Ranker:
     """
 
     def __init__(
-        self, library: Library, settings: Settings, rankings: dict[str, Ranking], learns: bool
+        self,
+        fit: Callable[[Supervision], Fitted] | None,
+        settings: Settings,
+        rankings: dict[str, Ranking],
     ):
-        """Unless it `learns`, no model is fitted and `rankings` stay as they are."""
+        """`fit` gives the library's model. Without it, `rankings` stay as they are."""
         self.rankings, self.version, self.problem = rankings, 0, ""
-        self.learns, self.status = learns, "fitting" if learns else "ready"
-        self._library, self._settings = library, settings
+        self.learns, self.status = bool(fit), "fitting" if fit else "ready"
+        self._fit, self._settings = fit, settings
         self._changed, self._is_stopped = threading.Condition(), False
         self._wanted: Supervision | None = None
         self._learnt: Supervision | None = None
         self._stale: set[str] = set()  # Tags to rank again.
         self._asked: list[str] = []  # Tags that a page is showing, and that need questions.
         # Only the thread uses these: the model without answers and with them, and their inputs.
-        self._fitted: Model | None = None
+        self._fitted: Fitted | None = None
         self._model: Model | None = None
         self._given: dict[str, bytes] = {}
         self._taught: dict[int, dict[int, bool]] = {}
@@ -118,67 +121,80 @@ class Ranker:
 
     def _learn(self, known: Supervision) -> None:
         """Fits again only if the owner's own tags have changed, and otherwise updates."""
-        keys, by_tag = [collect.tag_key(name) for name in known.vocabulary], known.given.tocsc()
-        rows = np.split(by_tag.indices.astype(np.int64), by_tag.indptr[1:-1])
-        given = {key: each.tobytes() for key, each in zip(keys, rows, strict=False) if len(each)}
-        stale: set[str] = set()
-        if keys and (self._fitted is None or given != self._given):
-            self.status, self.version = "fitting", self.version + 1
-            words = self._words(known.vocabulary)
-            self._fitted = fit.learn(fit.METHOD, self._library, known.given, keys, words)
-            learning.tag_confidences(self._fitted, 0)  # Once, for every model made from this one.
-            self._model, self._given, self._taught = self._fitted, given, {}
-            self._columns = {key: column for column, key in enumerate(keys)}
-            stale.update(keys)
-        if self._fitted and self._model:
-            if new := [key for key in keys if key not in self._columns]:
-                words = self._words([known.vocabulary[known.columns[key]] for key in new])
-                self._fitted = learning.add_tags(self._fitted, new, words)
-                self._model = learning.add_tags(self._model, new, words)
-                self._columns = {key: i for i, key in enumerate(self._fitted.vocabulary)}
-                stale.update(new)
-            taught = {self._columns[keys[tag]]: known.taught(tag) for tag in known.answers}
-            stale.update(self._fitted.vocabulary[tag] for tag in self._update(taught))
+        keys, before = [collect.tag_key(name) for name in known.vocabulary], self._learnt
+        stale = set() if before and known.given is before.given else self._prepare(known, keys)
+        # An answer replaces only its own column, so the others need not be compared.
+        earlier = before.answers if before and known.given is before.given else None
+        tags = [
+            x for x in range(len(keys)) if not earlier or known.answers.get(x) is not earlier.get(x)
+        ]
+        taught = {self._columns[keys[tag]]: known.taught(tag) for tag in tags}
+        names = list(self._columns)
+        stale.update(names[column] for column in self._update(self._taught | taught))
         with self._changed:
             self._stale |= stale
             self._learnt = known
 
+    def _prepare(self, known: Supervision, keys: list[str]) -> set[str]:
+        """Gives the model the tags of `known`. Returns those whose rankings are stale."""
+        by_tag, stale = known.given.tocsc(), set[str]()
+        rows = np.split(by_tag.indices.astype(np.int64), by_tag.indptr[1:-1])
+        given = {key: each.tobytes() for key, each in zip(keys, rows, strict=False) if len(each)}
+        if self._fit and keys and (self._fitted is None or given != self._given):
+            self.status, self.version = "fitting", self.version + 1
+            self._fitted = self._fit(known)
+            learning.tag_confidences(self._fitted.model, 0)  # Once, for each model made from this.
+            self._model, self._given, self._taught = self._fitted.model, given, {}
+            self._columns = {key: column for column, key in enumerate(keys)}
+            stale.update(keys)
+        new = {x: y for x, y in zip(keys, known.vocabulary, strict=True) if x not in self._columns}
+        if self._fitted and self._model and new:
+            names = list(new.values())
+            words = features.words(names, self._settings.method, self._settings)
+            wider = learning.add_tags(self._fitted.model, names, words)
+            self._fitted = self._fitted._replace(model=wider)
+            self._model = learning.add_tags(self._model, names, words)
+            self._columns = {key: column for column, key in enumerate([*self._columns, *new])}
+            stale.update(new)
+        return stale
+
     def _update(self, taught: dict[int, dict[int, bool]]) -> list[int]:
         """Makes the model know just these answers. Returns the columns whose answers changed."""
-        assert self._fitted and self._model
         before, self._taught = self._taught, taught
-        changed = [tag for tag in before | taught if before.get(tag, {}) != taught.get(tag, {})]
-        if any(before.get(tag, {}).keys() - taught.get(tag, {}).keys() for tag in changed):
-            self._model = supervision.teach(self._fitted, taught)  # Some were withdrawn.
+        changed = [
+            x for x in taught if taught[x] is not (was := before.get(x, {})) and taught[x] != was
+        ]
+        if not (changed and self._fitted and self._model):
+            return []
+        if any(before.get(tag, {}).keys() - taught[tag].keys() for tag in changed):
+            self._model = self._fitted.teach(self._fitted.model, taught)  # Some were withdrawn.
         else:
-            new: Mapping[int, dict[int, bool]] = {
-                tag: dict(taught[tag].items() - before.get(tag, {}).items()) for tag in changed
-            }
-            self._model = supervision.teach(self._model, new)
+            new = {x: dict(taught[x].items() - before.get(x, {}).items()) for x in changed}
+            self._model = self._fitted.teach(self._model, new)
         return changed
 
     def _rank(self, key: str, with_questions: bool) -> None:
         ranking = Ranking(questions=np.zeros(0, int))
-        if self._model and (column := self._columns.get(key)) is not None:
-            confidences = np.asarray(learning.tag_confidences(self._model, column))
+        if self._fitted and self._model and (column := self._columns.get(key)) is not None:
+            confidences = np.asarray(learning.tag_confidences(self._model, column))[
+                self._fitted.rows
+            ]
             kept = max(
                 np.count_nonzero(confidences >= _FLOOR), (confidences == 1).sum() + _MIN_KEPT
             )
             rows = np.argsort(-confidences, kind="stable")[:kept].copy()
-            ranking = Ranking(rows, confidences[rows])
-            if with_questions and self._learnt and key in self._learnt.columns:
-                is_open = self._learnt.is_open(self._learnt.columns[key])
-                asked, _ = learning.ask_among(self._model, _QUESTIONS, np.array([column]), is_open)
-                ranking = ranking._replace(questions=np.asarray(asked))
-            elif with_questions:
-                ranking = ranking._replace(questions=rows[:0])
+            ranking = Ranking(rows, confidences[rows], self._ask(key) if with_questions else None)
         with self._changed:
             self.rankings[key] = ranking
             self._stale.discard(key)
             if with_questions:
                 self._asked.remove(key)
 
-    def _words(self, names: list[str]) -> np.ndarray | None:
-        return fit.tag_embeddings(
-            fit.METHOD, names, self._settings.backbone, self._settings.weights
-        )
+    def _ask(self, key: str) -> np.ndarray:
+        if not (self._fitted and self._model and self._learnt and key in self._learnt.columns):
+            return np.zeros(0, int)
+        rows = np.flatnonzero(self._learnt.is_open(self._learnt.columns[key]))
+        images = np.full(self._model.tags.shape[0], -1)  # For each of the model's rows.
+        images[self._fitted.rows[rows]] = rows
+        column = np.array([self._columns[key]])
+        return images[learning.ask_among(self._model, _QUESTIONS, column, images >= 0)[0]]

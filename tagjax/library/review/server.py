@@ -5,7 +5,6 @@ would send a cookie to every other port of this computer too.
 """
 
 import contextlib
-import hashlib
 import logging
 import os
 import secrets
@@ -21,7 +20,9 @@ import waitress
 from werkzeug.exceptions import HTTPException
 
 from tagjax.errors import InputError
-from tagjax.library import cached_reader
+from tagjax.library.catalogue.database import StorageError
+from tagjax.library.catalogue.library import Library
+from tagjax.library.learning import features
 from tagjax.library.review import full_size, views
 from tagjax.library.review.session import Session
 
@@ -38,9 +39,9 @@ _HEADERS = {
 }
 
 
-def run(folder: Path, port: int | None, open_browser: bool) -> None:
-    """Serves `folder` until Ctrl-C. The page's address goes to standard output."""
-    with serving(folder, port) as (address, ticket), contextlib.suppress(KeyboardInterrupt):
+def run(library: Library, port: int | None, open_browser: bool) -> None:
+    """Serves a library until Ctrl-C. The page's address goes to standard output."""
+    with serving(library, port) as (address, ticket), contextlib.suppress(KeyboardInterrupt):
         print(address, flush=True)
         print("tagjax: Each answer is saved at once. Press Ctrl-C to stop.", file=sys.stderr)
         if open_browser:
@@ -50,21 +51,21 @@ def run(folder: Path, port: int | None, open_browser: bool) -> None:
 
 
 @contextlib.contextmanager
-def serving(folder: Path, port: int | None = None) -> Iterator[tuple[str, str]]:
-    """Serves `folder` for the block. Yields the page's address, and one that leads there once.
+def serving(library: Library, port: int | None = None) -> Iterator[tuple[str, str]]:
+    """Serves a library for the block. Yields the page's address, and one that leads there once.
 
     The second is for starting a browser, whose command line other users can read. The default port
-    depends on `folder`, so that after a restart the page finds any answers that were not saved.
+    is the library's own, so that after a restart the page finds any answers that were not saved.
     """
-    session, token, ticket = Session(folder), secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+    session, token, ticket = Session(library), secrets.token_urlsafe(24), secrets.token_urlsafe(24)
     with contextlib.ExitStack() as stack:
         stack.callback(session.ranker.stop)
-        usual = _PORTS[int(_identify(folder), 16) % len(_PORTS)]
+        usual = _PORTS[int(session.key, 16) % len(_PORTS)]
         server = _listen(create_app(session, token, ticket), [usual, 0] if port is None else [port])
         thread = threading.Thread(target=server.run, name="server", daemon=True)
         thread.start()
-        stack.callback(server.task_dispatcher.shutdown, timeout=600)  # An apply may be at work.
         stack.callback(server.trigger.pull_trigger, server.close)
+        stack.callback(server.task_dispatcher.shutdown, timeout=600)  # An apply may be at work.
         root = f"http://{_HOST}:{server.effective_port}"
         yield f"{root}/{token}/", f"{root}/{ticket}/"
 
@@ -96,7 +97,8 @@ def create_app(session: Session, token: str, ticket: str) -> flask.Flask:
         return response
 
     app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
-    app.register_error_handler(OSError, lambda error: ({"error": str(error)}, 503))
+    for kind in (OSError, StorageError):  # No fault of a step, so the page is to send it again.
+        app.register_error_handler(kind, lambda error: ({"error": str(error)}, 503))
     app.register_error_handler(HTTPException, lambda x: ({"error": x.description}, x.code))
     app.register_blueprint(_routes(session), url_prefix=f"/{token}")
     return app
@@ -115,11 +117,11 @@ def _routes(session: Session) -> flask.Blueprint:
     @routes.get("/")
     def page() -> str:
         data = {
-            "images": session.images,
-            "calibrated": session.is_calibrated,
-            "storage": f"tagjax unsaved v1 {_identify(session.folder)}",
+            "images": [image.name for image in session.images],
+            "ids": [image.id for image in session.images],
+            "storage": f"tagjax unsaved v1 {session.key}",
         }
-        title = os.fsencode(Path(session.source).name).decode(errors="replace")
+        title = os.fsencode(Path(session.library.given_source).name).decode(errors="replace")
         return flask.render_template("served.html", title=title, data=data)
 
     @routes.get("/web/<name>")
@@ -131,14 +133,14 @@ def _routes(session: Session) -> flask.Blueprint:
 
     @routes.get("/<any(thumbnail, full):size>/<int:row>")
     def pixels(size: str, row: int) -> flask.Response:
-        name, library = session.file_name(checked(row)), session.library
+        library, image = session.library, session.image(checked(row)) or flask.abort(404)
         try:
             if size == "full":
-                data, kind = full_size.for_browser(library.collection.load(name), name)
+                data, kind = full_size.for_browser(library.collection.load(image.name), image.name)
             else:
-                with cached_reader.open_reader(library.collection.load, library.root) as reader:
-                    key = reader.make_thumbnails([name]).get(name)
-                    data, kind = (key and reader.thumbnail(key)) or flask.abort(404), "image/webp"
+                with features.open_reader(library, [image]) as reader:
+                    data = next(reader.thumbnails([image.name])) or flask.abort(404)
+                kind = "image/webp"
         except InputError:
             flask.abort(404)
         return flask.Response(
@@ -156,6 +158,10 @@ def _routes(session: Session) -> flask.Blueprint:
     @routes.get("/api/image/<int:row>")
     def image(row: int) -> views.Json:
         return views.image(session, checked(row))
+
+    @routes.get("/api/why/<int:row>")
+    def why(row: int) -> views.Json:
+        return views.why(session, checked(row), request.args["tag"])
 
     @routes.get("/api/search")
     def search() -> views.Json:
@@ -189,7 +195,3 @@ def _listen(app: flask.Flask, ports: list[int]) -> Any:
         except OSError as error:
             reason = error.strerror
     raise InputError(f"Cannot listen on port {port} ({reason}); choose another --port.")
-
-
-def _identify(folder: Path) -> str:
-    return hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]

@@ -1,110 +1,91 @@
-"""What the server knows of one DIR: its collection, its record, and a ranker."""
+"""What the server knows of one library: its images, its answers, and a ranker."""
 
 import collections
-import contextlib
-import dataclasses
 import threading
-import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
-from tagjax import methods
 from tagjax.errors import InputError
-from tagjax.io import collect, sources
-from tagjax.library import (
-    answers,
-    applied,
-    cached_reader,
-    features,
-    fit,
-    journal,
-    reading,
-    record,
-    search,
-    settings,
-    suggestions,
-    supervision,
-)
-from tagjax.library.review import review_files
+from tagjax.io import collect
+from tagjax.library.catalogue import state
+from tagjax.library.catalogue.library import Library
+from tagjax.library.catalogue.records import Image, Pair, Step, Suggestion
+from tagjax.library.learning import features, models, search, supervision
 from tagjax.library.review.ranker import Ranker, Ranking
+from tagjax.library.writing import plan
 
-T = TypeVar("T")
-_COMMANDS_ONLY = ("undone", "removed", "rejected", "applied")  # Kinds of step.
+_COMMANDS_ONLY = ("undone", "removed", "applied")  # Kinds of step.
+_BACKUP_SECONDS = 300
+
+
+class _Sent(msgspec.Struct, forbid_unknown_fields=True):
+    """A step as a page sends it. One that an earlier release's page left unsent has names."""
+
+    id: str
+    kind: str
+    ids: tuple[int, ...] = ()
+    images: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    refs: tuple[str, ...] = ()
 
 
 class Snapshot(NamedTuple):
-    """The record and the files at one moment."""
+    """The answers and the files at one moment."""
 
     version: int
-    library: reading.Library
-    state: record.State
-    files: applied.Applied
+    revision: tuple[int, int]  # The catalogue's.
+    library: Library  # Its state takes in later answers too.
     known: supervision.Supervision
+    pending: int  # The accepted tags that are not in the files.
+    doubtful: list[Suggestion]
 
 
 class Session:
-    """One DIR, opened for review. It keeps nothing that is not on the disk, and is thread-safe.
+    """A library, opened for review. It keeps nothing that is not on the disk, and is thread-safe.
 
-    The images are those that could be read when it was opened. Their tags are read again after
-    any apply or undo, here or in another process, and on `refresh`. They keep the names that they
-    had then, which an open page uses, even if their files are renamed.
+    The images are those that could be read when it was opened, under the names that they had then.
+    Their tags are read again after any apply or undo, here or in another process, and on `refresh`.
     """
 
-    def __init__(self, folder: Path):
-        self.folder, self.source = folder, suggestions.existing_source(folder)
-        self.settings = flags = settings.read(folder) or self._default_settings()
-        method = methods.find(flags.method)
-        self.is_calibrated = method.calibrated
-        record.read(folder)  # So that damage is reported before any slow step.
-        self._journal_stamp, changes = self._stamp(*journal.paths(folder)), journal.made(folder)
-        ignore_tags = () if flags.model_folder else flags.ignore_tags  # They may be the model's.
-        library = reading.read(
-            self.source,
-            ignore_tags,
-            flags.features_file,
-            flags.backbone,
-            needs_tags=False,
-            layout=flags.layout,
-        )
-        self._opened = self._known = applied.follow(folder, library.collection)
-        self._files = applied.reconcile(folder, changes, library.collection, self._known)[1]
-        learns = flags.method == fit.METHOD and not flags.model_folder
-        with cached_reader.open_reader(library.collection.load, library.root) as reader:
-            inputs = features.Inputs(method.takes_features, context=learns)
-            library = features.add(library, reader, flags.backbone, flags.weights, inputs)
-        self.library, self.images = library, library.collection.images
-        self.rows = {image: row for row, image in enumerate(self.images)}
-        self.index = search.Index(library.features, flags.backbone, flags.weights)
+    def __init__(self, library: Library):
+        self.library, self.key, settings = library, library.catalogue.facts().key, library.settings
+        learns = not (settings.model or settings.learn_from)
+        needs = features.Needs.of(settings.method)
+        if not learns:  # The features are only for searching, so they are the model's.
+            settings = library.catalogue.facts().outcome.settings
+            needs = features.Needs(features=bool(settings.backbone), context=False)
+        embedded = features.gather(library, settings, needs)
+        self.images = embedded.images
+        self.rows = {image.id: row for row, image in enumerate(self.images)}
+        self.index = search.Index(embedded.features, settings.network, settings.weights_folder)
+        self.progress: dict[str, tuple[Any, dict[str, Any]]] = {}  # What `views` has counted.
+        self._ids = {image.name: image.id for image in self.images}
+        self._present = {image.id: image for image in library.images}
 
-        suggested = [row for row in _or_nothing(suggestions.read, folder) if row.image in self.rows]
-        self.doubtful = _or_nothing(review_files.read_doubtful, folder)
-        self._more_tags = fit.extended_vocabulary(library, flags.new_tags)[
-            len(library.vocabulary) :
-        ]
-        if not learns:
-            self._more_tags += list(dict.fromkeys(row.tag for row in suggested))
-        self.ranker = Ranker(library, flags, self._as_rankings(suggested), learns)
+        suggested = [row for row in library.suggested if row.image in self.rows]
+        self._more_tags = [] if learns else list(dict.fromkeys(row.tag for row in suggested))
+        fit = (lambda known: models.kept(library, embedded, known)) if learns else None
+        self.ranker = Ranker(fit, settings, self._as_rankings(suggested))
         self._lock, self._reading = threading.Lock(), threading.Lock()
-        self._snapshot: Snapshot | None = None
-        self._record_stamp: object = None
-        self.snapshot()
+        self._backed_up, self._snapshot = time.monotonic(), self._build(0)
+        self.ranker.follow(self._snapshot.known)
 
     def snapshot(self) -> Snapshot:
         """The current state, with whatever other tabs and commands have done."""
-        if self._stamp(*journal.paths(self.folder)) != self._journal_stamp:
+        catalogue = self.library.catalogue
+        if catalogue.revision()[0] != self.library.revision[0]:
             self.refresh(wait=False)
         with self._lock:
-            stamp = self._stamp(self.folder / suggestions.ANSWERS, self.folder / "rejected.json")
-            if self._snapshot is None or stamp != self._record_stamp:
-                state = record.read(self.folder, known=self._opened)
-                known = supervision.build(self.library, state, self._files, self._more_tags)
-                version = self._snapshot.version + 1 if self._snapshot else 0
-                self._snapshot = Snapshot(version, self.library, state, self._files, known)
-                self._record_stamp = stamp
-                self.ranker.follow(known)
+            now, last = self._snapshot, catalogue.revision()[1]
+            if now.library is not self.library or now.revision[1] != last:
+                is_same = now.library is self.library
+                quick = is_same and self._answer(now, catalogue.steps(now.revision[1], last), last)
+                self._snapshot = quick or self._build(now.version + 1)
+                self.ranker.follow(self._snapshot.known)
             return self._snapshot
 
     def refresh(self, wait: bool = True) -> None:
@@ -112,73 +93,82 @@ class Session:
         if not self._reading.acquire(blocking=wait):
             return
         try:
-            stamp, changes = self._stamp(*journal.paths(self.folder)), journal.made(self.folder)
-            collection = sources.read(self.source, self.settings.layout)
-            self._known = known = applied.follow(self.folder, collection)
-
-            def opened_as(name: str) -> str:
-                return self._opened.name_of(known.id_of(name))
-
-            files = applied.reconcile(self.folder, changes, collection, known)[1].renamed(opened_as)
-            names, tagged = answers.usual_spellings(collection), dict.fromkeys(self.images, ())
-            for image, key in applied.known_pairs(collection):
-                if (image := opened_as(image)) in tagged:
-                    tagged[image] += (names[key],)  # type: ignore[assignment]
-            now = collect.collect(tagged, collection.load)
-            updated = dataclasses.replace(
-                self.library.collection, tags=now.tags, vocabulary=now.vocabulary
-            )
+            library = self.library.again()
             with self._lock:
-                if files != self._files:
-                    self.library, self._files = self.library._replace(collection=updated), files
-                    self._record_stamp = None
-                self._journal_stamp = stamp
+                was = self.library
+                if (library.images, library.revision[0]) != (was.images, was.revision[0]):
+                    self.library, self._present = library, {x.id: x for x in library.images}
         finally:
             self._reading.release()
 
-    def file_name(self, row: int) -> str:
-        """The name that an image's file had at the last `refresh`."""
-        return self._known.name_of(self._opened.id_of(self.images[row]))
+    def image(self, row: int) -> Image | None:
+        """An image as it was at the last `refresh`, unless it was missing."""
+        return self._present.get(self.images[row].id)
 
     def save(self, sent: Sequence[object]) -> list[str]:
-        """Adds a page's steps to the record, and returns any warnings about them."""
+        """Adds a page's steps to the catalogue, and returns any warnings about them."""
         try:
-            steps = [record.parse_step(fields)._replace(on_page=True) for fields in sent]
-        except ValueError as error:
+            steps = [self._as_step(each) for each in msgspec.convert(sent, list[_Sent])]
+            msgspec.json.encode(steps)
+        except (ValueError, msgspec.MsgspecError) as error:
             raise InputError(f"The page sent something that is not valid: {error}.") from error
-        if any(step.kind in _COMMANDS_ONLY for step in steps):
-            raise InputError("The page sent a step that only a command may take.")
-        with contextlib.suppress(InputError):  # An unplugged source must not cost an answer.
-            self.snapshot()
-        try:
-            record.append(self.folder, steps, self._opened)
-        except InputError as error:  # No fault of the steps, so the page is to send them again.
-            raise OSError(str(error)) from error
+        self.library.catalogue.add_steps(steps)
+        if time.monotonic() - self._backed_up > _BACKUP_SECONDS:
+            self._backed_up = time.monotonic()
+            self.library.catalogue.back_up()
         return [text for step in steps for text in self._warnings(step)]
 
-    def _warnings(self, step: record.Step) -> list[str]:
-        files, keys = self._files, [collect.tag_key(tag) for tag in step.tags]
+    def _as_step(self, sent: _Sent) -> Step:
+        ids = (*sent.ids, *(self._ids.get(name, -1) for name in sent.images))
+        if sent.kind in _COMMANDS_ONLY:
+            raise ValueError("only a command may take that step")
+        strangers = set(ids) - self.rows.keys()  # One may have gone since the page sent this.
+        if strangers and strangers - {image.id for image in self.library.catalogue.images()}:
+            raise ValueError("it names an image that is not in the library")
+        tags = state.checked_tags(sent.kind, ids, sent.tags)
+        return Step(sent.id, sent.kind, ids, tags, sent.refs, on_page=True)
+
+    def _build(self, version: int) -> Snapshot:
+        self.library = library = self.library.with_steps()
+        known = supervision.build(library, self.images, self._more_tags)
+        doubtful = [row for row in library.doubtful() if row.image in self.rows]
+        pending = len(library.accepted(library.in_files))
+        return Snapshot(version, library.revision, library, known, pending, doubtful)
+
+    def _answer(self, now: Snapshot, steps: list[Step], last: int) -> Snapshot | None:
+        """The next snapshot, if it can be had at a cost that the earlier answers do not raise."""
+        library = now.library
+        if any(step.kind not in state.ANSWER_KINDS for step in steps):
+            return None
+        pairs: dict[Pair, None] = {}
+        for step in steps:
+            pairs |= dict.fromkeys(zip(step.images, map(library.state.key, step.tags), strict=True))
+        before = len(library.accepted(library.in_files, pairs))
+        for step in steps:
+            library.state.answer(step)
+        pending = now.pending + len(library.accepted(library.in_files, pairs)) - before
+        known = now.known.with_answers(pairs, library.state)
+        revision = now.revision[0], last
+        if known is None:
+            return None
+        return Snapshot(now.version + 1, revision, library, known, pending, now.doubtful)
+
+    def _warnings(self, step: Step) -> list[str]:
+        library, keys = self.library, [collect.tag_key(tag) for tag in step.tags]
         if step.kind == "no":
             return [
-                answers.still_there(image, tag, (image, key) in files.written)
+                plan.still_there(self._present[image].name, tag, (image, key) in library.written)
                 for image, tag, key in zip(step.images, step.tags, keys, strict=True)
-                if (image, key) in files.in_files
+                if (image, key) in library.in_files and image in self._present
             ]
         return [
             f"{tag!r} is not learnt, as it is in --ignore_tags or is the end of a longer tag."
             for tag, key in dict(zip(step.tags, keys, strict=True)).items()
-            if key in self.library.ignored and step.kind in ("yes", "new_tag", "merge")
+            if step.kind in ("yes", "new_tag", "merge")
+            and key in library.spellings.keys() - self._snapshot.known.columns.keys()
         ]
 
-    def _default_settings(self) -> settings.Settings:
-        warnings.warn(
-            f"{self.folder} does not record the flags of `tagjax suggest`, so the defaults are "
-            "used; run it again to use others.",
-            stacklevel=1,
-        )
-        return settings.Settings(fit.METHOD, reading.BACKBONE)
-
-    def _as_rankings(self, suggested: Sequence[suggestions.Row]) -> dict[str, Ranking]:
+    def _as_rankings(self, suggested: Sequence[Suggestion]) -> dict[str, Ranking]:
         by_tag = collections.defaultdict(list)
         for image, tag, confidence in sorted(suggested, key=lambda row: -row.confidence):
             by_tag[collect.tag_key(tag)].append((self.rows[image], confidence))
@@ -186,21 +176,3 @@ class Session:
             key: Ranking(np.array([x[0] for x in pairs]), np.array([x[1] for x in pairs]))
             for key, pairs in by_tag.items()
         }
-
-    @staticmethod
-    def _stamp(*paths: Path) -> list[tuple[str, int, int]]:
-        """What changes whenever one of the files does."""
-        stamps = []
-        for path in paths:
-            with contextlib.suppress(FileNotFoundError):
-                stamps.append((path.name, (status := path.stat()).st_size, status.st_mtime_ns))
-        return stamps
-
-
-def _or_nothing(read: Callable[[Path], list[T]], folder: Path) -> list[T]:
-    """The rows of one of the tables that `suggest` wrote, which its owner may have edited."""
-    try:
-        return read(folder)
-    except InputError as error:
-        warnings.warn(f"Skipped: {error}", stacklevel=1)
-        return []

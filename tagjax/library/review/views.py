@@ -2,22 +2,32 @@
 
 import collections
 import hashlib
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tagjax import types
+from tagjax.api import explanation
 from tagjax.errors import InputError
 from tagjax.io import collect, wordnet
-from tagjax.library import applied, apply, journal, record, synonyms, undo
+from tagjax.library.catalogue.records import Step
+from tagjax.library.catalogue.state import ACCEPTED
+from tagjax.library.learning import synonyms
+from tagjax.library.learning.supervision import Supervision
 from tagjax.library.review.ranker import Ranking
-from tagjax.library.review.session import Session, Snapshot
+from tagjax.library.review.session import Session
+from tagjax.library.writing import apply, journal, undo
+from tagjax.methods.contract import Query
 
 Json = dict[str, Any]
 LIKELY = 0.5  # The confidence from which an open pair is counted, and offered in bulk at first.
-_QUESTIONS, _RESULTS, _SUGGESTIONS, _PROPOSALS = 96, 120, 8, 100
+_QUESTIONS, _RESULTS, _SUGGESTIONS, _PROPOSALS, _REASONS = 96, 120, 8, 100, 3
 # An update takes milliseconds, so this spares the page a screenful that is about to be replaced.
 _PATIENCE = 0.25
+_UNRANKED = Ranking()
+_ACTIONS: dict[str, Callable[..., journal.Report]] = {"apply": apply.apply, "undo": undo.undo}
 
 
 def status(session: Session) -> Json:
@@ -33,26 +43,42 @@ def status(session: Session) -> Json:
 def overview(session: Session) -> Json:
     """Each tag's progress, and what the buttons at the top would do."""
     polled, now = status(session), session.snapshot()
-    known, tags = now.known, []
+    known, tags, last = now.known, [], now.library.state.last_step
     for column, name in enumerate(known.vocabulary):
-        kinds = collections.Counter(known.answers.get(column, {}).values())
-        rows, confidences, _ = session.ranker.rankings.get(collect.tag_key(name), Ranking())
-        likely = known.is_open(column)[rows[confidences >= _threshold(session)]]
-        tags.append(
-            {"name": name, "photos": len(known.rows_with(column)), "likely": int(likely.sum())}
-            | {kind: kinds[kind] for kind in ("yes", "no", "bulk")}
-            | {"ignored": column in known.ignored}
-        )
-    last = now.state.last_step
+        # Only a tag whose answers or ranking are new is counted again.
+        ranking = session.ranker.rankings.get(collect.tag_key(name), _UNRANKED)
+        inputs = known.in_files, known.answers.get(column), ranking
+        earlier, counts = session.progress.get(name, ((None,) * 3, {}))
+        if not all(map(operator.is_, inputs, earlier)):
+            counts = _progress(known, column, ranking, _threshold(session))
+            session.progress[name] = inputs, counts
+        tags.append(counts)
     return polled | {
         "tags": tags,
         "learns": session.ranker.learns,
         "threshold": _threshold(session),
-        "pending": len(_pending(session, now)),
-        "applied": journal.last(session.folder) is not None,
-        "doubtful": len(doubtful(session)["pairs"]),
-        "last": last and last._asdict(),
+        "pending": now.pending,
+        "applied": bool(now.library.journal),
+        "doubtful": len(now.doubtful),
+        "last": last and _described(session, last),
     }
+
+
+def _progress(known: Supervision, column: int, ranking: Ranking, threshold: float) -> Json:
+    kinds = collections.Counter(known.answers.get(column, {}).values())
+    likely = known.is_open(column)[ranking.rows[ranking.confidences >= threshold]]
+    return {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
+        "name": known.vocabulary[column],
+        "photos": len(known.in_files[column]),
+        "likely": int(likely.sum()),
+        "ignored": column in known.ignored,
+    }
+
+
+def _described(session: Session, step: Step) -> Json:
+    rows = (session.rows.get(image) for image in step.images)
+    names = ["a missing photo" if row is None else session.images[row].name for row in rows]
+    return {"id": step.id, "kind": step.kind, "images": names, "tags": step.tags}
 
 
 def tag(session: Session, name: str) -> Json:
@@ -79,16 +105,15 @@ def tag(session: Session, name: str) -> Json:
             zip(rows.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
         ),
         "answers": list(known.answers.get(column, {}).items())[::-1],
-        "in_files": known.rows_with(column).tolist(),
+        "in_files": known.in_files[column].tolist(),
     }
 
 
 def image(session: Session, row: int) -> Json:
     """One image's tags, answers and likeliest open tags."""
     now = session.snapshot()
-    known, collection, name = now.known, now.library.collection, session.images[row]
-    own = [collection.vocabulary[column] for column in collection.tags[[row]].indices]
-    in_files = known.in_files[[row]].indices.tolist()
+    known, current = now.known, session.image(row)
+    in_files = [column for column, rows in enumerate(known.in_files) if row in rows]
     answers = {column: rows[row] for column, rows in known.answers.items() if row in rows}
     closed, likely = {*in_files, *answers, *known.ignored}, []
     for column, label in enumerate(known.vocabulary):
@@ -96,24 +121,43 @@ def image(session: Session, row: int) -> Json:
         if column not in closed and len(found := confidences[(rows == row) & (confidences >= 0.1)]):
             likely.append((label, round(float(found[0]), 3)))
     return {
-        "tags": own,
-        "finished": name in now.state.finished,
+        "tags": current.tags if current else [],
+        "finished": session.images[row].id in now.library.state.finished,
         "answers": [(known.vocabulary[x], kind, x in in_files) for x, kind in answers.items()],
         "likely": sorted(likely, key=lambda pair: -pair[1])[:_SUGGESTIONS],
     }
 
 
+def why(session: Session, row: int, name: str) -> Json:
+    """The most similar images that have a tag, and this image's tags that often come with it."""
+    known, blocks, rows = session.snapshot().known, session.index.features, np.array([row])
+    if (column := known.columns.get(collect.tag_key(name))) is None:
+        return {"rows": [], "tags": []}
+    tags = types.as_tags(known.given.maximum(known.answered("yes")))
+    is_tagged = types.counts(tags) > 0
+    self_index = np.where(is_tagged, np.cumsum(is_tagged) - 1, -1)
+    query = Query(types.take(blocks, rows), tags[rows], self_index[rows])
+    ((reason,),) = explanation.find(blocks, tags, query, [np.array([column])], _REASONS)
+    others = [known.vocabulary[x] for x in reason.tags if x != column]
+    return {"rows": reason.images.tolist(), "tags": others}
+
+
 def search(session: Session, words: str, like: int | None) -> Json:
     """The images that are like one image, or that match some words by tag, look or file name."""
+    found, scope = _search(session, words, like), session.library.in_scope
+    return found | {"rows": [row for row in found["rows"] if session.images[row].id in scope]}
+
+
+def _search(session: Session, words: str, like: int | None) -> Json:
     known, index = session.snapshot().known, session.index
 
     def rows_with(column: int) -> np.ndarray:
         kinds = known.answers.get(column, {})
-        rows = {*known.rows_with(column).tolist(), *kinds}
-        return np.array([row for row in rows if kinds.get(row, "yes") in record.ACCEPTED], int)
+        rows = {*known.in_files[column].tolist(), *kinds}
+        return np.array([row for row in rows if kinds.get(row, "yes") in ACCEPTED], int)
 
     key = collect.tag_key(words)
-    named = [row for row, name in enumerate(session.images) if key in name.casefold()]
+    named = [row for row, x in enumerate(session.images) if key in x.name.casefold()]
     try:
         if not index.features:
             if key in known.columns:
@@ -135,43 +179,35 @@ def search(session: Session, words: str, like: int | None) -> Json:
 def vocabulary(session: Session) -> Json:
     """The merges that were accepted, and those that are proposed."""
     now = session.snapshot()
-    names, counts = now.known.vocabulary, types.frequencies(now.known.in_files).tolist()
+    known, state = now.known, now.library.state
+    names, counts = known.vocabulary, [len(rows) for rows in known.in_files]
+    pairs = np.concatenate(known.in_files), np.repeat(np.arange(len(counts)), counts)
+    tags = types.tags_from_pairs(*pairs, known.given.shape)
     points = session.index.points if session.index.features else None
     proposals = [
         {"reason": reason, "tags": [names[x] for x in pair], "counts": [counts[x] for x in pair]}
-        | {"rows": [now.known.rows_with(x)[:3].tolist() for x in pair]}
-        for *pair, reason in synonyms.propose(names, now.known.in_files, points, wordnet.find())
-        if frozenset(collect.tag_key(names[x]) for x in pair) not in now.state.distinct
-        and now.known.ignored.isdisjoint(pair)
+        | {"rows": [known.in_files[x][:3].tolist() for x in pair]}
+        for *pair, reason in synonyms.propose(names, tags, points, wordnet.find())
+        if frozenset(collect.tag_key(names[x]) for x in pair) not in state.distinct
+        and known.ignored.isdisjoint(pair)
     ]
-    merges = [(key, now.state.merged(key)) for key in now.state.merges]
+    merges = [(key, state.merged(key)) for key in state.merges]
     return {"proposals": proposals[:_PROPOSALS], "merges": merges}
 
 
 def doubtful(session: Session) -> Json:
-    """The doubtful tags of the last `suggest` that are still there, and were not dismissed."""
-    now = session.snapshot()
-    return {
-        "pairs": [
-            (session.rows[name], label)
-            for name, label in session.doubtful
-            if name in session.rows
-            and (pair := (name, collect.tag_key(label))) in now.files.in_files
-            and pair not in now.state.kept
-        ]
-    }
+    """The doubtful tags that are still there and were not dismissed, with their confidences."""
+    return {"pairs": [(session.rows[x], *rest) for x, *rest in session.snapshot().doubtful]}
 
 
 def preview(session: Session, action: str) -> Json:
     """What "apply" or "undo" would change, with a digest that `perform` must be given."""
-    if action == "undo":
-        lines, problems, tags = undo.preview(session.folder), list[str](), []
-    else:
-        session.refresh()
-        lines, problems, _ = apply.apply(session.folder, dry_run=True, only_accepted=True)
-        tags = _pending(session, session.snapshot())
-    digest = hashlib.sha256(ascii((lines, tags)).encode()).hexdigest()
-    counts = collections.Counter(label for _, label in tags).most_common()
+    session.refresh()
+    library = session.library.with_steps()
+    lines, problems, _ = _ACTIONS[action](library, dry_run=True)
+    accepted = library.accepted(library.in_files) if action == "apply" else {}
+    digest = hashlib.sha256(ascii((lines, list(accepted))).encode()).hexdigest()
+    counts = collections.Counter(answer.tag for answer in accepted.values()).most_common()
     return {"lines": lines, "problems": problems, "tags": counts, "digest": digest}
 
 
@@ -179,16 +215,12 @@ def perform(session: Session, action: str, digest: object) -> Json:
     """Runs "apply" or "undo", if it would still change just what the page showed."""
     if preview(session, action)["digest"] != digest:
         raise InputError("Something has changed since this list was made; look at it again.")
-    folder = session.folder
     try:
-        report = undo.undo(folder) if action == "undo" else apply.apply(folder, only_accepted=True)
+        report = _ACTIONS[action](session.library)
     finally:
         session.refresh()
+        session.library.catalogue.back_up()
     return {"lines": report.lines, "problems": report.problems}
-
-
-def _pending(session: Session, now: Snapshot) -> list[tuple[str, str]]:
-    return [pair for pair in applied.pending(now.state, now.files) if pair[0] in session.rows]
 
 
 def _threshold(session: Session) -> float:

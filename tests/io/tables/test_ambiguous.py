@@ -11,11 +11,10 @@ import pytest
 import tagjax
 from tagjax import config
 from tagjax.io import layouts, sources
-from tagjax.library import suggestions
-from tagjax.library.review.session import Session
 from tagjax.runner import experiment, truth
-from tests.commands import CHEAP, clusters, command, in_tmp_path, read_csv  # noqa: F401
+from tests.commands import CHEAP, clusters, command, in_tmp_path, read_csv, status_of  # noqa: F401
 from tests.libraries import fill
+from tests.library.owner import store
 
 LISTS = {"a.jpg": ["dog", "park"], "b.jpg": ["park"], "c.jpg": ["ball", "dog", "park"], "d.jpg": []}
 
@@ -158,6 +157,7 @@ def test_every_command_passes_the_flags_on(monkeypatch, name):
         raise tagjax.InputError(repr(layout))
 
     monkeypatch.setattr(sources, "read", refuse)
+    Path("t").touch()
     more = {"suggest": ["--out=o"], "search": ["dog"], "fit": ["--model=m"]}.get(name, [])
     flags = "--tag_separator=|", "--image_column=i", "--tags_column=t"
     assert repr(layouts.Layout("|", "i", "t")) in command(name, "t", *more, *flags, status=2).err
@@ -168,13 +168,8 @@ def test_the_folder_remembers_the_flags():
     flags = "--tag_separator=|", "--image_column=Bild", "--tags_column=Wörter"
     for given in (flags, ()):
         command("suggest", "t.csv", "--out=o", CHEAP, "--top=1", *given)
-    session = Session(Path("o"))
-    try:
-        session.refresh()
-        assert len(session.library.vocabulary) == 18
-    finally:
-        session.ranker.stop()
-    command("apply", "o")
+    assert status_of("o")["vocabulary"] == 18
+    command("apply", "o", "--all")
     assert read_csv(Path("o/completed.csv"))[0] == ["0.jpg", "a0;b0;c0"]
 
 
@@ -204,9 +199,9 @@ def test_a_space_may_belong_to_a_files_name(row):
 def test_apply_tells_names_apart_by_a_space(accepted):
     files = {"a.txt": "ball", " a.txt": "dog", "b.txt": "dog, park"}
     fill(Path("s"), files | {name.replace("txt", "jpg"): b"" for name in files})
-    suggestions.write(Path("o"), Path("s"), [suggestions.Row(" a.jpg", "park", 1.0)])
+    store(Path("s"), [(" a.jpg", "park", 1.0)], Path("o"))
     fill(Path(), {"r.csv": accepted or ""})
-    assert command("apply", "o", *["--accepted=r.csv"] * bool(accepted)).err == ""
+    assert command("apply", "o", "--accepted=r.csv" if accepted else "--all").err == ""
     assert [Path("s", name).read_text() for name in files] == ["ball", "dog, park", "dog, park"]
 
 

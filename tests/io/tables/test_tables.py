@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import tagjax
 from tagjax.io import collect
 from tagjax.io.tables import csv_tables, json_tables, spreadsheets
-from tagjax.library import decisions, suggestions
+from tagjax.library.writing import decisions
 from tests.libraries import fill, tags_of
+from tests.library.owner import store
 
 EXPECTED = {"a.jpg": {"sky", "Paris, France"}, "b.jpg": {"sky", "1999"}, "c.jpg": set()}
 ROWS = [
@@ -142,7 +143,7 @@ def test_a_written_table_reads_back(tmp_path_factory, name, encode, first, secon
     ],
 )
 def test_what_a_spreadsheet_would_change_is_escaped(tmp_path, tag):
-    suggestions.write(tmp_path, "sample", [suggestions.Row("a.jpg", tag, 0.5)])
+    store(fill(tmp_path / "s", {"a.jpg": b""}), [("a.jpg", tag, 0.5)], tmp_path)
     with (tmp_path / "suggestions.csv").open() as file:
         assert list(csv.reader(file)) == [
             ["image", "tag", "confidence"],

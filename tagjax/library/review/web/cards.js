@@ -35,7 +35,7 @@ function drawAnswerButtons(label, current, answer) {
 
 function drawCard(row, sheet, confidence, ...extras) {
   const card = element("article", { className: "card", row, sheet, confidence, onclick: () => selectCard(card) });
-  const frame = Object.assign(thumbnail(row), { title: data.images[row], onclick: () => openPhoto(row) });
+  const frame = Object.assign(thumbnail(row), { title: data.images[row], onclick: () => openPhoto(row, sheet?.name) });
   const buttons = sheet ? drawAnswerButtons(data.images[row], () => sheet.answers.get(row), (kind) => sheet.answer([row], kind)) : [];
   card.append(frame, element("footer", {}, element("small", { className: "clip" }), ...buttons, ...extras));
   paintCard(card);

@@ -1,4 +1,4 @@
-// What both pages use. The user's text only ever becomes text nodes and attribute values, never markup.
+// What every view uses. The user's text only ever becomes text nodes and attribute values, never markup.
 "use strict";
 
 const $ = (id) => document.getElementById(id);
@@ -12,7 +12,7 @@ function element(name, properties, ...children) {
 const number = new Intl.NumberFormat("en").format;
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const percent = (value) => Math.floor(value * 100 + 1e-6);
-const shown = (value) => (data.calibrated ? `${percent(value)}%` : (percent(value) / 100).toFixed(2));
+const shown = (value) => `${percent(value)}%`;
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const drawChip = (tag, kind = "") => element("span", { className: `chip ${kind}` }, tag);
 

@@ -34,7 +34,7 @@ let sending = Promise.resolve(), lastStamp = 0;
 // Records a step, and resolves once it has been sent. Ids sort by time.
 function send(kind, { rows = [], tags = [], refs = [] }) {
   lastStamp = Math.max(Date.now(), lastStamp + 1);
-  const step = { id: `${lastStamp}-${crypto.randomUUID().slice(0, 8)}`, kind, images: rows.map((row) => data.images[row]), tags, refs };
+  const step = { id: `${lastStamp}-${crypto.randomUUID().slice(0, 8)}`, kind, ids: rows.map((row) => data.ids[row]), tags, refs };
   outbox.push(step);
   store(step, true);
   drawStatus();

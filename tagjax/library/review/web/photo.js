@@ -1,7 +1,18 @@
-// One photo at full size, with its tags, its suggestions, and a way to add a tag by hand.
+// One photo at full size, with its tags, its suggestions and their reasons, and a way to add a tag by hand.
 "use strict";
 
-async function openPhoto(row) {
+// What speaks for a tag on a photo.
+async function drawWhy(row, tag) {
+  const { rows, tags } = await api(`why/${row}?${query({ tag })}`);
+  const similar = rows.map((other) => Object.assign(thumbnail(other), { title: data.images[other], onclick: () => openPhoto(other, tag) }));
+  return [element("h3", {}, `Why “${shortName(tag)}”?`),
+    note(rows.length ? "Similar photos have it:" : "No similar photo has it yet."), element("div", { className: "samples" }, ...similar),
+    ...(tags.length ? [note("It often comes with this photo's tags:"), element("div", { className: "chips" }, ...tags.map((each) => drawChip(each)))] : [])];
+}
+
+async function openPhoto(row, askedTag) {
+  const why = element("div", { id: "why" });
+  const explain = (tag) => drawWhy(row, (why.tag = tag)).then((parts) => why.tag === tag && why.replaceChildren(...parts), showOffline);
   const panel = element("div", { className: "panel" }), lines = element("div"), answers = new Map(), inFiles = new Set();
   const name = element("input", { id: "add-tag", type: "text", required: true, placeholder: "Add a tag", ariaLabel: "Add a tag", autocomplete: "off" });
   name.setAttribute("list", "tag-names");
@@ -25,7 +36,8 @@ async function openPhoto(row) {
       const buttons = drawAnswerButtons(tag, () => kind, (chosen) => answer(tag, chosen));
       for (const each of buttons) each.ariaPressed = each.value === kind;
       const line = element("div", { className: "line" }, element("b", { className: "clip", title: tag }, shortName(tag)),
-        element("small", {}, inFiles.has(tag) ? "In file" : confidences.has(tag) ? shown(confidences.get(tag)) : ""), ...buttons);
+        element("small", {}, inFiles.has(tag) ? "In file" : confidences.has(tag) ? shown(confidences.get(tag)) : ""),
+        button("?", () => explain(tag), { title: "Why?", ariaLabel: `Why: ${tag}` }), ...buttons);
       line.dataset.answer = kind;
       return line;
     }));
@@ -41,8 +53,9 @@ async function openPhoto(row) {
   const finished = element("input", { id: "finished", type: "checkbox", checked: photo.finished,
     onchange: () => send(finished.checked ? "finish" : "reopen", { rows: [row] }) });
   drawLines();
+  if (askedTag ?? photo.likely.length) explain(askedTag ?? photo.likely[0][0]);
   panel.append(element("h3", {}, "Its tags"), element("div", { className: "chips" }, ...(photo.tags.length ? photo.tags.map((tag) => drawChip(tag)) : ["None yet"])),
-    element("h3", {}, "Does it fit?"), lines, element("form", { className: "bar", onsubmit }, name, element("button", {}, "Add")),
+    element("h3", {}, "Does it fit?"), lines, element("form", { className: "bar", onsubmit }, name, element("button", {}, "Add")), why,
     element("label", {}, finished, " Finished: suggest nothing more"),
     button("Find similar photos", () => go({ view: "search", like: row }), { id: "similar" }));
 }

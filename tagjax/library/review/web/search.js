@@ -35,14 +35,14 @@ class DoubtfulView {
     const { pairs } = await api("doubtful");
     if (this !== view) return;
     $("main").replaceChildren(element("div", { className: "heading" }, element("h2", {}, "Doubtful tags")),
-      note(pairs.length ? "Similar photos lack these tags. Dismiss those that fit. tagjax never removes a tag, so remove a wrong one in your photo manager."
+      note(pairs.length ? "These tags probably do not fit; each shows the chance that it does. Dismiss those that fit. tagjax never removes a tag, so remove a wrong one in your photo manager."
         : "No known tag looks out of place."),
-      drawGrid(pairs, ([row, tag]) => {
+      drawGrid(pairs, ([row, tag, confidence]) => {
         const dismiss = button("It fits", () => {
           send("keep", { rows: [row], tags: [tag] });
           Object.assign(dismiss, { disabled: true, textContent: "Dismissed" });
         }, { className: "wide", ariaLabel: `Dismiss ${tag}` });
-        const card = Object.assign(drawCard(row, null, undefined, dismiss), { label: shortName(tag) });
+        const card = Object.assign(drawCard(row, null, undefined, dismiss), { label: `${shortName(tag)} ${shown(confidence)}` });
         paintCard(card);
         return card;
       }));

@@ -185,7 +185,7 @@ async function changeFiles(action) {
     const { lines, problems, tags, digest } = await api(action), isApply = action === "apply";
     show(isApply ? "Add these tags?" : "Take these tags out again?",
       element("div", { className: "chips" }, ...tags.map(([tag, count]) => drawChip(`${tag} × ${number(count)}`))),
-      note(isApply ? `${lines.pop()} Images are never changed. Close your photo manager first.` : `${counted(lines.length, "file")} will be reverted, and these tags will no longer count as accepted.`),
+      note(isApply ? `${lines.pop()} Images are never changed. Close your photo manager first.` : `${lines.pop()} These tags will no longer count as accepted.`),
       list(lines), list(problems, "problems"),
       bar(close("Cancel"), button(isApply ? "Apply" : "Undo", () => perform(digest).catch(fail), { id: "confirm", className: "primary" })));
   } catch (error) {
@@ -221,7 +221,7 @@ const CARD_KEYS = {
   arrowleft: () => stepCard(-1),
   arrowdown: () => stepLine(1),
   arrowup: () => stepLine(-1),
-  " ": () => openPhoto(currentCard().row),
+  " ": () => openPhoto(currentCard().row, currentCard().sheet?.name),
 };
 const PAGE_KEYS = {
   z: () => (takingBack = takingBack.then(takeBack).catch(showOffline)),

@@ -146,7 +146,7 @@ class TeachView {
     const mean = offered.reduce((sum, [row]) => sum + latest.get(row), 0) / count;
     const right = mean >= 0.97 ? "nearly all right" : `${Math.min(Math.round(10 * mean), 9)} in 10 right`;
     this.estimate.textContent = !count ? "No more are this likely"
-      : data.calibrated ? `About ${number(Number(count.toPrecision(2)))} more, ${right}` : `${number(count)} more`;
+      : overview.learns ? `About ${number(Number(count.toPrecision(2)))} more, ${right}` : `${number(count)} more`;
     this.thresholdText.textContent = `From ${shown(this.threshold.value / 100)}`;
     Object.assign(this.accept, { textContent: `✓ Accept ${number(count)}`, disabled: !count });
     this.rerank.style.visibility = this.drawnRanking === JSON.stringify(this.reply.ranked) ? "hidden" : "";

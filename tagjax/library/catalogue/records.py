@@ -1,0 +1,201 @@
+"""What a catalogue holds, as typed records. Their fields' names are part of its format."""
+
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from tagjax.io import layouts
+
+METHOD, BACKBONE = "blend", "dinov2_small"  # The defaults.
+Pair: TypeAlias = tuple[int, str]  # An image's id and a tag's key.
+# Who chose a tag that tagjax wrote: a person who saw it, one who accepted it unseen, or nobody.
+Origin: TypeAlias = Literal["person", "bulk", "unattended"]
+ChangeState: TypeAlias = Literal["planned", "done", "undoing", "undone", "set aside"]
+RunState: TypeAlias = Literal["running", "partial", "finished"]
+
+
+class Image(msgspec.Struct, gc=False):
+    """An image, as its files were when they were last read."""
+
+    id: int  # It never changes, whatever becomes of the name.
+    name: str  # Where it is, or was last seen.
+    digest: str = ""  # Of its encoded pixels, if the file has ever been read.
+    stamp: str = ""  # Its file's number, size and times; see `cache.stamp`.
+    is_present: bool = True
+    fingerprint: bytes = b""  # Its `Fingerprint`, joined, if the file can be read.
+    files_stamp: str = ""  # Of all the files that hold its tags.
+    tags: tuple[str, ...] = ()
+    camera: dict[str, Any] = {}  # `context.camera_fields`.
+    problems: tuple[str, ...] = ()  # What was skipped or salvaged in reading its tags.
+    captions: tuple[str, ...] = ()  # Its text files that hold no tags.
+
+
+class Step(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One action of the owner's. docs/reference.md says what each kind means."""
+
+    id: str  # A step that is sent twice counts once.
+    kind: str
+    images: tuple[int, ...] = ()
+    tags: tuple[str, ...] = ()  # For a step about pairs, one for each image.
+    refs: tuple[str, ...] = ()  # The steps taken back.
+    on_page: bool = False
+    time: float = 0.0  # Steps hold in this order. The catalogue fills it in.
+
+
+def new_step(kind: str, pairs: Iterable[tuple[int, str]] = ()) -> Step:
+    """A command's step about some (image, tag) pairs."""
+    listed = list(pairs)
+    return Step(uuid.uuid4().hex, kind, tuple(x[0] for x in listed), tuple(x[1] for x in listed))
+
+
+class Run(NamedTuple):
+    """One `apply`. It is "running" until it ends, and "partial" if a file could not be written."""
+
+    id: str
+    time: float
+    state: RunState
+
+
+class Added(NamedTuple):
+    """A tag that a change gave to an image."""
+
+    image: int
+    tag: str
+    origin: Origin
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One file's edit, with all that it takes to revert it."""
+
+    id: str
+    run: str
+    kind: str  # "xmp", "txt", "csv" or "jsonl".
+    name: str  # A sidecar's path from the library's folder, or a table's absolute path.
+    image: int | None  # A sidecar's,
+    image_name: str  # and what that was called at the time.
+    before: bytes | None  # Deflated. None if the file is new.
+    after: str  # SHA-256.
+    state: ChangeState = "planned"
+    added: tuple[Added, ...] = ()
+
+
+class Written(NamedTuple):
+    """A tag of a change that has not been undone."""
+
+    image: int
+    tag: str
+    origin: Origin
+    change: str
+    state: ChangeState
+    table: str  # The path of the file, if that is a table.
+    is_finished: bool  # Whether its run wrote every file.
+
+
+class Suggestion(NamedTuple):
+    """A tag that an image may lack, or for a doubtful tag one that it has."""
+
+    image: int
+    tag: str
+    confidence: float  # That the tag fits.
+
+
+class Seen(NamedTuple):
+    """An image as it was when its suggestions were last brought up to date."""
+
+    name: str
+    digest: str
+    tags: int  # A checksum of those that a person gave it.
+    inputs: int  # A checksum of all that its suggestions depend on.
+
+
+class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The flags that a library remembers, by their names. Paths are absolute."""
+
+    method: str = ""
+    backbone: str = ""
+    weights: str = ""
+    features: str = ""
+    ignore_tags: tuple[str, ...] = ()
+    new_tags: tuple[str, ...] = ()
+    propensity: float | None = None
+    model: str = ""
+    learn_from: str = ""
+    tag_separator: str = ""
+    image_column: str = ""
+    tags_column: str = ""
+
+    @property
+    def layout(self) -> layouts.Layout:
+        """How the source is read."""
+        return layouts.Layout(*(getattr(self, name) or None for name in layouts.Layout._fields))
+
+    @property
+    def network(self) -> str | None:
+        """The backbone, which is unknown for features that come from a file without one."""
+        return self.backbone or (None if self.features else BACKBONE)
+
+    @property
+    def weights_folder(self) -> Path | None:
+        """What stands in for the backbone's download."""
+        return Path(self.weights) if self.weights else None
+
+    def updated(self, given: dict[str, Any]) -> "Settings":
+        """These settings with the flags that were `given`, less those that they make obsolete."""
+        rivals = {
+            "backbone": ("weights", "features"),
+            "features": ("weights", "backbone", "learn_from") if not self.features else (),
+            "model": ("method", "backbone", "weights", "features", "new_tags", "learn_from"),
+            "learn_from": ("model", "features"),
+        }
+        changed = (x for x in rivals if given.get(x) and given[x] != getattr(self, x))
+        obsolete = {rival: getattr(Settings(), rival) for x in changed for rival in rivals[x]}
+        return msgspec.structs.replace(self, **obsolete | given)
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """The flags --top and --min_confidence."""
+
+    top: int | None = None
+    min_confidence: float | None = None
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What the last `suggest` found, besides its suggestions."""
+
+    inputs: str = ""  # A digest of all that it read.
+    revision: tuple[int, int] = (0, 0)  # The catalogue's, when it read it.
+    limits: Limits = Limits()
+    model: str = ""  # The name of the library's own model, if it used that.
+    settings: Settings = Settings()  # With the backbone that another model called for, if any.
+    notes: tuple[str, ...] = ()  # Its warnings.
+    completeness: float | None = None  # The share of the tags that fit which are given.
+
+
+class Facts(msgspec.Struct, frozen=True):
+    """What a catalogue says of itself and its library."""
+
+    source: str = ""  # An absolute path, or a benchmark's name.
+    is_folder: bool = False
+    home: str = ""  # Where the catalogue was last opened.
+    is_started: bool = False  # Whether it has been scanned, and has inherited from its relatives.
+    key: str = ""  # Names its cached model, its page's port, and that page's storage.
+    settings: Settings = Settings()
+    outcome: Outcome = Outcome()
+    exports: str = ""  # The last --out.
+    imports: tuple[str, ...] = ()  # A mark of each DIR or catalogue that it has taken in.
+    edition: int = 0  # Rises with any change to the files or the steps, but for one more step.
+
+
+class History(NamedTuple):
+    """What another catalogue, or an earlier release's DIR, hands on. Its ids are its own."""
+
+    images: list[Image]
+    steps: list[Step]
+    runs: list[Run]
+    changes: list[Change]
+    settings: Settings
+    listed: list[tuple[str, int, float]]  # A name in an export, its image, and the time.
+    suggestions: list[Suggestion]

@@ -1,0 +1,191 @@
+"""A library's features and context, through the caches. Whatever is decoded leaves a thumbnail."""
+
+import contextlib
+import io
+import os
+import warnings
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image as Pixels
+
+from tagjax import backbones, methods, types
+from tagjax.api import embedding, runtime
+from tagjax.api.image_reader import File, ImageReader, T, UndecodableError
+from tagjax.errors import InputError
+from tagjax.io import arrays
+from tagjax.io.photos import context, decoders, fingerprints, images
+from tagjax.io.storage import cache_limit, feature_cache
+from tagjax.library import cache, tag_lists
+from tagjax.library.catalogue.library import Library
+from tagjax.library.catalogue.records import METHOD, Image, Settings
+
+
+class Needs(NamedTuple):
+    """Whether each is needed."""
+
+    features: bool
+    context: bool
+
+    @classmethod
+    def of(cls, *names: str) -> "Needs":
+        """What any of these methods takes. One that uses tags alone decodes no image."""
+        looks = max(methods.find(name or METHOD).takes_features for name in names)
+        return cls(looks, looks)
+
+
+class Embedded(NamedTuple):
+    """The m images of a library that can be learnt from, which are the rows of every array."""
+
+    images: list[Image]
+    features: types.Blocks  # Each [m, d]. Empty if none are needed.
+    context: types.Context | None
+    settings: Settings  # Those that the features were computed with.
+
+    def checksums(self) -> list[int]:
+        """For each image, a number that changes with its features or its context."""
+        rows = [None] * len(self.images) if self.context is None else self.context.tolist()
+        sums = [zlib.crc32(ascii(row).encode()) for row in rows]
+        for block in map(np.ascontiguousarray, self.features.values()):
+            sums = [zlib.crc32(row, each) for row, each in zip(block, sums, strict=True)]
+        return sums
+
+    def within(self, library: Library) -> "Embedded":
+        """The images in the library's scope."""
+        is_in = [image.id in library.in_scope for image in self.images]
+        return self if all(is_in) else self.take(np.flatnonzero(is_in))
+
+    def take(self, rows: np.ndarray) -> "Embedded":
+        """Some of the images."""
+        some = [self.images[row] for row in rows], types.take(self.features, rows)
+        return Embedded(*some, None if self.context is None else self.context[rows], self.settings)
+
+
+class Reader(ImageReader):
+    """Knows the fingerprints that the scan took, remembers failures, and keeps thumbnails."""
+
+    def __init__(self, library: Library, some: Iterable[Image], tables: cache.ImageCache):
+        super().__init__(library.collection.load)
+        self._cache = tables
+        for image in some:
+            if image.fingerprint:
+                self.record_fingerprint(image.name, cache.split(image.fingerprint))
+
+    def thumbnails(self, names: Sequence[str]) -> Iterator[bytes | None]:
+        """The WebP thumbnail of each image that can be read."""
+
+        def cached(name: str) -> bytes | None:
+            return self._cache.thumbnail(self.cache_keys.get(name, b""))
+
+        side = cache.THUMBNAIL_SIDE // 2
+        for _ in self.decode_missing(names, lambda x: not cached(x), side, bool, "Thumbnails"):
+            pass
+        return map(cached, names)
+
+    def record_fingerprint(self, name: str, fingerprint: fingerprints.Fingerprint) -> None:
+        super().record_fingerprint(name, fingerprint)
+        if failure := self._cache.failures.get(self._failure_key(name)):
+            self.problems[name] = UndecodableError(os.fsdecode(failure))
+
+    def record_problem(self, name: str, error: InputError) -> None:
+        super().record_problem(name, error)
+        if isinstance(error, UndecodableError):
+            self._cache.failures.put(self._failure_key(name), os.fsencode(str(error)))
+
+    def _failure_key(self, name: str) -> bytes:
+        """A file that failed gets another try once there is a newer decoder, or one more."""
+        return decoders.exact() + self.digests[name] + os.fsencode(name)
+
+    def decode(
+        self, files: Iterable[File], side: int, prepare: Callable[[Pixels.Image], T]
+    ) -> Iterator[tuple[str, T]]:
+        def with_thumbnail(image: Pixels.Image) -> tuple[T, bytes]:
+            return prepare(image), cache.make_thumbnail(image)
+
+        for name, (prepared, thumbnail) in super().decode(files, side, with_thumbnail):
+            self._cache.put_thumbnail(self.cache_keys[name], thumbnail)
+            yield name, prepared
+
+
+@contextlib.contextmanager
+def open_reader(library: Library, some: Iterable[Image]) -> Iterator[Reader]:
+    """A reader of some images over the user's image cache, which stays open for the block."""
+    with cache.open_cache() as tables:
+        yield Reader(library, some, tables)
+    cache_limit.trim_databases()
+
+
+def gather(library: Library, settings: Settings, needs: Needs) -> Embedded:
+    """What is needed of each image. One that cannot be embedded is left out, with a warning."""
+    runtime.keep_compiled_programs()  # Every command that computes anything starts here.
+    found, backbone = Embedded(library.images, {}, None, settings), settings.network
+    if settings.features:
+        found = found._replace(features=types.as_blocks(_read(library, settings)))
+    with open_reader(library, library.images) as reader:
+        if needs.features and backbone and not settings.features:
+            folder = settings.weights_folder
+            vectors = embedding.embed(library.collection, backbone, weights=folder, reader=reader)
+            found = _readable(found._replace(features=types.as_blocks(vectors)), reader)
+        if needs.context and library.root:
+            found = found._replace(context=_context(library.root, found.images, reader))
+    return found
+
+
+def uses_words(method: str, settings: Settings) -> bool:
+    """Whether the backbone has a text side, and the method uses it."""
+    spec = backbones.BACKBONES.get(settings.network or "")
+    return methods.find(method or METHOD).takes_words and spec is not None and spec.text is not None
+
+
+def words(names: Sequence[str], method: str, settings: Settings) -> np.ndarray | None:
+    """The embeddings [n, d] of some tags' names, if `uses_words`."""
+    if not (settings.network and uses_words(method, settings)):
+        return None
+    leaves = [tag_lists.leaf(name).replace("_", " ") for name in names]
+    return embedding.embed_words(leaves, settings.network, weights=settings.weights_folder)
+
+
+def _read(library: Library, settings: Settings) -> np.ndarray:
+    try:
+        features = arrays.read_features(Path(settings.features), len(library.images))
+    except InputError as error:
+        raise InputError(
+            f"{str(error).rstrip('.')}; give --features a file with a row for each image of "
+            f"{library.source}, or nothing to embed them."
+        ) from error
+    backbone, columns = settings.backbone, features.shape[1]
+    if backbone and (width := backbones.find(backbone).width) != columns:
+        raise InputError(f"{settings.features} has {columns} columns, not {backbone}'s {width}.")
+    return features
+
+
+def _readable(found: Embedded, reader: Reader) -> Embedded:
+    problems = [reader.problems[x.name] for x in found.images if x.name in reader.problems]
+    if len(problems) == len(found.images):
+        raise InputError(
+            f"None of the {len(problems):,} images can be read ({str(problems[0]).rstrip('.')}); "
+            "give --features, or use tags alone with --method=lsr_tag."
+        )
+    for problem in problems:
+        warnings.warn(f"Skipped: {problem}", stacklevel=1)
+    is_readable = [image.name not in reader.problems for image in found.images]
+    return found.take(np.flatnonzero(is_readable)) if problems else found
+
+
+def _context(root: Path, some: Sequence[Image], reader: Reader) -> types.Context:
+    """The facts of the pixels are taken from the thumbnails, and cached."""
+    names, keys = [image.name for image in some], reader.cache_keys
+    recipe = repr((context.FACTS_VERSION, images.DECODER_VERSION))
+    with feature_cache.open_cache("pixel_facts", recipe) as table:
+        facts = {name: table.get(keys[name]) for name in names if name in keys}
+        new = [name for name, each in facts.items() if each is None]
+        for name, thumbnail in zip(new, reader.thumbnails(new), strict=True):
+            if thumbnail:
+                pixels = Pixels.open(io.BytesIO(thumbnail)).convert("RGB")
+                facts[name] = computed = np.array(context.pixel_facts(pixels))
+                table.put([keys[name]], computed[None])
+    known = (() if (each := facts.get(name)) is None else each for name in names)
+    return context.read(root, names, known, (image.camera for image in some))
