@@ -1,4 +1,4 @@
-"""LSR's maths: pure objectives and solvers, and drivers for many problems at once."""
+"""LSR's maths: pure objectives, proximal operators and solvers, and drivers for many problems."""
 
 from tagjax.methods.lsr.image_solver import solve_images
 from tagjax.methods.lsr.objectives import (
@@ -7,13 +7,16 @@ from tagjax.methods.lsr.objectives import (
     tag_objective,
     tag_vector_objective,
 )
-from tagjax.methods.lsr.problems import proximal_gradient, solve_image, solve_tag
+from tagjax.methods.lsr.solvers import proximal_gradient, solve_image, solve_tag
 from tagjax.methods.lsr.tag_solver import solve_tags
+from tagjax.numerics.prox import group_threshold, soft_threshold
 
 __all__ = [
     "feature_objective",
+    "group_threshold",
     "image_objective",
     "proximal_gradient",
+    "soft_threshold",
     "solve_image",
     "solve_images",
     "solve_tag",

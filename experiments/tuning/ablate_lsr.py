@@ -16,7 +16,7 @@ from tagjax.api import runtime
 from tagjax.evaluation import protocols, ranking_metrics
 from tagjax.methods.lsr import objectives
 from tagjax.methods.lsr.image_solver import reconstruct
-from tagjax.methods.lsr.image_terms import Penalties
+from tagjax.methods.lsr.problems import Penalties
 from tagjax.numerics.neighbors import nearest
 from tagjax.runner import truth
 

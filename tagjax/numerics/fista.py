@@ -1,7 +1,7 @@
 """Accelerated proximal gradient (FISTA) for a smooth convex function plus a penalty.
 
-The unknown `x` has shape [blocks, size, *batch]. Each block has a step size of its own. Trailing
-axes, if any, hold independent problems that share one evaluation of the gradient; `vmap` works too.
+The unknown `x` has shape [blocks, size], and each block has a step size of its own. This solves
+one problem; `vmap` it for many.
 """
 
 from collections.abc import Callable
@@ -21,28 +21,8 @@ _STABLE = 4 / 3
 # Bounds on curvature relative to the diagonal, which keep rounding noise from setting it.
 _MIN_CONVEXITY = 1e-3
 _MIN_STEP_CURVATURE = 0.1
-# A function that is not quadratic may curve very differently from how it did at the start.
 _CURVATURE_RANGE = 1e9
 _MAX_GROWTH = 4.0
-
-
-class Point(NamedTuple):
-    """A point x [blocks, size, *batch], with the smooth function's value [*batch] and gradient."""
-
-    x: Array
-    value: Array
-    gradient: Array
-
-
-class Smooth(NamedTuple):
-    """The smooth part of an objective."""
-
-    evaluate: Callable[[Array], Point]
-    start: Point
-    diagonal: (
-        Array  # The preconditioner: near the Hessian's diagonal, positive, broadcastable to x.
-    )
-    is_quadratic: bool  # Gradients can then be extrapolated, which saves one evaluation in two.
 
 
 class Proximal(NamedTuple):
@@ -59,13 +39,14 @@ Prox = Callable[[Array, Array, Any, Array], Proximal]
 
 
 class Solution(NamedTuple):
-    """The minimiser x [blocks, size, *batch], and each problem's residual and steps [*batch]."""
+    """The minimiser x [blocks, size], and how the solve ended."""
 
     x: Array
     residual: Array  # The estimated gap to the optimum, relative to the objective.
     steps: Array
-    curvature: Array  # [blocks, 1, *batch]; the last step was 1 / (curvature diagonal).
-    convexity: Array  # [*batch]; the least curvature seen lately.
+    curvature: Array  # [blocks, 1]; the last step was 1 / (curvature diagonal).
+    convexity: Array  # The least curvature seen lately.
+    floor: Array  # The least objective that the residual is relative to.
     warm_start: Any  # The prox's last.
 
 
@@ -75,6 +56,7 @@ class _State(NamedTuple):
     previous: Array
     previous_gradient: Array
     momentum: Array
+    refused: Array  # Whether the last step was too long.
     curvature: Array
     convexity: Array
     prox_tol: Array
@@ -83,54 +65,28 @@ class _State(NamedTuple):
     steps: Array
 
 
-def per_block(values: Array) -> Array:
-    """Sums [blocks, size, *batch] to [blocks, 1, *batch]."""
-    # On a CPU, XLA vectorises a product with ones far better than it does a sum.
-    ones = jnp.ones(values.shape[1], values.dtype)
-    return jnp.tensordot(ones, values, axes=(0, 1), precision="highest")[:, None]
-
-
-def total(values: Array) -> Array:
-    """Sums [blocks, size, *batch] to [*batch]."""
-    return (values if values.shape[1] == 1 else per_block(values)).sum(axis=(0, 1))
-
-
-def quadratic(
-    hessian: Callable[[Array], Array], linear: Array, constant: Array, diagonal: Array
-) -> Smooth:
-    """x'Hx / 2 - linear'x + constant, starting from zero. `hessian` is x -> Hx."""
-
-    def evaluate(x: Array) -> Point:
-        gradient = hessian(x) - linear
-        return Point(x, constant + total(x * (gradient - linear)) / 2, gradient)
-
-    return Smooth(evaluate, Point(jnp.zeros_like(linear), constant, -linear), diagonal, True)
-
-
-def autodiff(
-    function: Callable[[Array], Array], start: Array, diagonal: Array, is_quadratic: bool
-) -> Smooth:
-    """One problem's function of a vector, differentiated by JAX. Its x is [1, size]."""
-
-    def evaluate(x: Array) -> Point:
-        return Point(x, *jax.value_and_grad(lambda x: function(x[0]))(x))
-
-    return Smooth(evaluate, evaluate(start[None]), diagonal.reshape(1, -1), is_quadratic)
-
-
 def unsolved(x: Array, warm_start: Any = None) -> Solution:
-    """The point x [blocks, size, *batch], about which nothing is known yet."""
-    ones = jnp.ones_like(x[0, 0])
-    steps, curvature = jnp.zeros_like(ones, jnp.int32), jnp.full_like(x[:, :1], 2)
-    return Solution(x, ones * jnp.inf, steps, curvature, ones, warm_start)
+    """The point x [blocks, size], about which nothing is known yet."""
+    one = jnp.ones((), x.dtype)
+    return Solution(
+        x, one * jnp.inf, jnp.int32(0), jnp.full_like(x[:, :1], 2), one, 0 * one, warm_start
+    )
 
 
 def minimize(
-    smooth: Smooth, prox: Prox, earlier: Solution | None, tol: ArrayLike, max_steps: ArrayLike
+    smooth: Callable[[Array], Array],
+    prox: Prox,
+    start: Solution,
+    diagonal: Array,
+    tol: ArrayLike,
+    max_steps: ArrayLike,
+    near_quadratic: bool = True,
 ) -> Solution:
     """Minimises `smooth` plus the penalty behind `prox`.
 
-    It starts from `earlier`, the solution of a similar problem, or else from `smooth.start`.
+    It starts from `start`, which is `unsolved` or the solution of a similar problem. `diagonal` is
+    the preconditioner: positive, near the Hessian's diagonal, and broadcastable to x. Where the
+    function is `near_quadratic`, gradients are extrapolated, which saves one evaluation in two.
 
     Steps adapt by backtracking, and momentum restarts when it points uphill (O'Donoghue and
     Candes). Each step yields a subgradient g of the whole objective, exact but for the prox's
@@ -138,44 +94,39 @@ def minimize(
     residual is that bound over the objective, with the least curvature seen lately for c. A problem
     stops once its residual is at most `tol`, or is NaN.
     """
-    evaluate, start, diagonal, is_quadratic = smooth
-    trace = start.x.shape[0] * start.x.shape[1]  # Of a preconditioned quadratic's Hessian.
-    least, most = _MIN_STEP_CURVATURE, float(trace)
-    if not is_quadratic:
-        least, most = 1 / _CURVATURE_RANGE, _CURVATURE_RANGE
-
-    def running(state: _State) -> Array:
-        return (state.residual > tol) & (state.steps < max_steps)
+    evaluate = jax.value_and_grad(smooth)
+    least = _MIN_STEP_CURVATURE if near_quadratic else 1 / _CURVATURE_RANGE
+    first_value, first_gradient = evaluate(start.x)
+    # A perfect fit has objective zero, which float32 cannot approach in relative terms.
+    floor = jnp.maximum(start.floor, 1e-3 * jnp.abs(first_value))
 
     def step(state: _State) -> _State:
         momentum = (1 + jnp.sqrt(1 + 4 * state.momentum**2)) / 2
-        extrapolation = ((state.momentum - 1) / momentum)[None, None]
+        extrapolation = (state.momentum - 1) / momentum
         y = state.x + extrapolation * (state.x - state.previous)
-        if is_quadratic:
+        if near_quadratic:
             at_y = state.gradient + extrapolation * (state.gradient - state.previous_gradient)
         else:
-            at_y = evaluate(y).gradient
+            at_y = evaluate(y)[1]
         metric = state.curvature * diagonal
         z, penalty, error, warm_start = prox(
             y - at_y / metric, 1 / metric, state.warm_start, state.prox_tol
         )
-        _, value, at_z = evaluate(z)
+        value, at_z = evaluate(z)
 
         move, advance = z - y, z - state.x
-        length = per_block(diagonal * move**2)
-        observed = per_block(
-            move * (at_z - at_y)
-        )  # The curvature along the move, times its length.
-        assumed = total(state.curvature * length)
-        stable = total(observed) <= _STABLE * assumed
-        stable = (stable & jnp.isfinite(value)) | (state.curvature >= most).all((0, 1))
+        length = _per_block(diagonal * move**2)
+        observed = _per_block(move * (at_z - at_y))  # The curvature along the move, times `length`.
+        assumed, finite = (state.curvature * length).sum(), jnp.isfinite(value)
+        stable = (observed.sum() <= _STABLE * assumed) & finite
+        stable |= (state.curvature >= _CURVATURE_RANGE).all()
         curvature = jnp.maximum(
-            observed / (length + _TINY), state.curvature * jnp.where(stable, _RELAX, 1)[None, None]
+            observed / (length + _TINY), state.curvature * jnp.where(stable, _RELAX, 1)
         )
         restart = total(metric * move * advance) < 0
         unit: Array | float = 1.0  # Of curvature.
-        if not is_quadratic:  # The step may have overflowed, or left the function's domain.
-            curvature = jnp.where(jnp.isfinite(value), curvature, jnp.inf)
+        if not near_quadratic:  # The step may have overflowed, or left the function's domain.
+            curvature = jnp.where(finite, curvature, jnp.inf)
             curvature = jnp.fmin(curvature, _MAX_GROWTH * state.curvature)
             unit = state.curvature.min()
 
@@ -184,46 +135,55 @@ def minimize(
         convexity = jnp.clip(convexity, _MIN_CONVEXITY * unit, unit / 2)
         subgradient = at_z - at_y - metric * move
         gap = total(subgradient**2 / diagonal) / (2 * convexity) + error
-        # A perfect fit has objective zero, which float32 cannot approach in relative terms.
-        scale = jnp.maximum(jnp.abs(value + penalty), 1e-3 * jnp.abs(start.value)) + _TINY
-
-        active = running(state)
-        accept = active & (stable | (is_quadratic & ~jnp.isfinite(gap + value)))
+        scale = jnp.maximum(jnp.abs(value + penalty), floor) + _TINY
+        residual = jnp.where(jnp.isinf(scale), jnp.nan, jnp.abs(gap) / scale)
+        accept = stable | (near_quadratic & ~jnp.isfinite(gap + value))
+        # After a second refusal the fault may be the extrapolated gradient's, and not the step's.
+        retry = jnp.where(finite & ~state.refused, state.momentum, 1)
 
         def keep(new: Array, old: Array) -> Array:
-            return jnp.where(jnp.broadcast_to(accept, new.shape), new, old)
+            return jnp.where(accept, new, old)
 
         return _State(
             x=keep(z, state.x),
             gradient=keep(at_z, state.gradient),
             previous=keep(state.x, state.previous),
             previous_gradient=keep(state.gradient, state.previous_gradient),
-            momentum=keep(
-                jnp.where(restart, 1, momentum), jnp.where(jnp.isfinite(value), state.momentum, 1)
-            ),
-            curvature=jnp.clip(curvature, least, most),
+            momentum=keep(jnp.where(restart, 1, momentum), retry),
+            refused=~accept,
+            curvature=jnp.clip(curvature, least, _CURVATURE_RANGE),
             convexity=keep(convexity, state.convexity),
             # The prox must stay well ahead of the outer loop, or momentum feeds on its error.
             prox_tol=jnp.maximum(assumed / 2, tol * scale / 4),
             warm_start=warm_start,
-            residual=keep(
-                jnp.where(jnp.isinf(scale), jnp.nan, jnp.abs(gap) / scale), state.residual
-            ),
-            steps=state.steps + active,
+            residual=keep(residual, state.residual),
+            steps=state.steps + 1,
         )
 
-    point = start if earlier is None else evaluate(earlier.x)
-    earlier, ones = earlier or unsolved(start.x), jnp.ones_like(start.value)
+    one = jnp.ones((), start.x.dtype)
     first = _State(
-        *(point.x, point.gradient) * 2,
-        momentum=ones,
-        curvature=earlier.curvature,
+        *(start.x, first_gradient) * 2,
+        momentum=one,
+        refused=jnp.array(False),
+        curvature=start.curvature,
         # The first steps from a good start are too short to show how flat the objective is.
-        convexity=earlier.convexity,
-        prox_tol=ones * jnp.inf,
-        warm_start=earlier.warm_start,
-        residual=ones * jnp.inf,
-        steps=jnp.zeros_like(ones, dtype=jnp.int32),
+        convexity=start.convexity,
+        prox_tol=one * jnp.inf,
+        warm_start=start.warm_start,
+        residual=one * jnp.inf,
+        steps=jnp.int32(0),
     )
-    end = jax.lax.while_loop(lambda state: running(state).any(), step, first)
-    return Solution(end.x, end.residual, end.steps, end.curvature, end.convexity, end.warm_start)
+    end = jax.lax.while_loop(lambda s: (s.residual > tol) & (s.steps < max_steps), step, first)
+    return Solution(
+        end.x, end.residual, end.steps, end.curvature, end.convexity, floor, end.warm_start
+    )
+
+
+def total(values: Array) -> Array:
+    """The sum of [blocks, size]."""
+    return _per_block(values).sum()
+
+
+def _per_block(values: Array) -> Array:
+    # On a CPU, XLA vectorises a product with ones far better than it does a sum.
+    return jnp.matmul(values, jnp.ones(values.shape[1], values.dtype), precision="highest")[:, None]

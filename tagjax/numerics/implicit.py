@@ -18,6 +18,7 @@ _TOL = 1e-5
 _DAMPING = 1e-6  # Duplicate atoms make the Hessian singular.
 _MAX_STEPS = 1000
 _RESTART = 50
+_KINK = 3e-3  # On Corel5k, it catches the kinks that a change of 0.1% in a penalty would cross.
 
 
 def on_support(objective: Function, solution: Array, support: Array, diagonal: Array) -> Array:
@@ -49,7 +50,7 @@ def on_support(objective: Function, solution: Array, support: Array, diagonal: A
 
 
 def fixed_point(update: Function, solution: Array) -> Array:
-    """`solution` [size], differentiable as the fixed point of `update`."""
+    """`solution`, differentiable as the fixed point of `update`."""
 
     def solve(matrix: Function, b: Array) -> Array:
         limits = {"restart": _RESTART, "maxiter": _MAX_STEPS // _RESTART}
@@ -60,6 +61,20 @@ def fixed_point(update: Function, solution: Array) -> Array:
 
     solution = jax.lax.stop_gradient(solution)
     return jax.lax.custom_root(lambda x: x - update(x), solution, lambda _, x: x, solve_either_way)
+
+
+def at_kink(prox: Function, point: Array, solution: Array) -> Array:
+    """Whether `solution` = prox(point) is so near a kink that its derivative cannot be trusted.
+
+    It is if the prox's slopes on the two sides of `point` differ, within a small share of the
+    distance that the prox moves it: there a weight is about to become zero, or to leave zero.
+    """
+    reach = _KINK * jnp.abs(point - solution).max(axis=-1, keepdims=True)
+    reach = jnp.maximum(reach, 20 * jnp.finfo(point.dtype).eps * jnp.abs(point).max())
+    sides = jax.lax.map(
+        lambda side: prox(point + side * reach * jnp.sign(point)), jnp.arange(-1, 2)
+    )
+    return (jnp.abs(sides[0] - 2 * sides[1] + sides[2]) > reach / 4).any()
 
 
 def _at_unit_scale(

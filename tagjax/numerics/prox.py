@@ -1,15 +1,20 @@
 """Proximal operators of the lasso and of the overlapping group lasso."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tagjax.numerics import fista
+from tagjax.numerics import fista, implicit
 from tagjax.numerics.sparse import gather, scatter_sum
 
-_MAX_DUAL_STEPS = 20
+_MAX_DUAL_STEPS = 20  # Within one step of a solver.
+EXACT_STEPS = 500  # Where the prox is wanted to float32's precision.
+# The groups of an average variable that a list of memberships has room for, before all of them.
+_GROUPS_PER_MEMBER = (4, 16)
 _STEP_FACTOR = 1.3  # Momentum is stable up to 4/3 of the step that the curvature dictates.
 
 
@@ -44,6 +49,11 @@ class Groups(NamedTuple):
         """Each membership's copy of its variable: x [size] -> [entries]."""
         return gather(x, self.member) * self.present
 
+    def dense(self, size: int) -> Array:
+        """The memberships as zeros and ones, [size, total]."""
+        zeros = jnp.zeros((size, self.total), self.present.dtype)
+        return zeros.at[self.member, self.group].max(self.present)
+
 
 class _Ascent(NamedTuple):
     x: Array
@@ -55,14 +65,63 @@ class _Ascent(NamedTuple):
     steps: Array
 
 
-def nonzero_groups(x: Array, strength: Array, groups: Groups, dual: Array) -> Array:
-    """Which groups [total] of `shrink_groups`' result x are not zero at the optimum.
+@jax.jit
+def group_threshold(point: Array, threshold: Array, members: Array) -> Array:
+    """argmin_x |x - point|^2 / 2 + threshold sum_g |x_g|, which is differentiable in those two.
 
-    The dual steps leave a zero group small, but not exactly zero. Its dual, though, lies inside
+    For point [k], group g holds the variables with a one in column g of `members` [k, n], such as
+    the atoms with tag g. The groups may overlap.
+    """
+    point = 1.0 * point
+    members = members.astype(point.dtype)
+
+    def solve(groups: Groups, is_used: Array) -> tuple[Array, Array, Array]:
+        fixed, strength = jax.lax.stop_gradient((point, threshold))
+        start = dual_steps(groups, len(point)), 0 * groups.present, 0, is_used * EXACT_STEPS
+        x, *_, dual = shrink_groups(fixed, jnp.ones((), point.dtype), strength, groups, *start)
+        return x, *free_weights(x, strength, groups, dual)
+
+    def objective(x: Array) -> Array:
+        squares = jnp.matmul(x**2, members, precision="highest")
+        norms = jnp.sqrt(jnp.where(squares > 0, squares, 1))
+        return jnp.sum((x - point) ** 2) / 2 + threshold * norms.sum(where=squares > 0)
+
+    x, is_free, curvature = with_groups(members, solve)
+    return implicit.on_support(objective, x, is_free, 1 + curvature)
+
+
+def with_groups(members: Array, function: Callable[[Groups, Array], Any]) -> Any:
+    """function(groups, is_used), for the groups in the columns of zeros and ones [k, n].
+
+    The number of ones is not known when this is compiled. So it holds the function for lists of a
+    few lengths, and uses the shortest that has room. `vmap` runs them all, so loops should take no
+    steps unless `is_used`.
+    """
+    (k, n), count = members.shape, jnp.count_nonzero(members)
+    sizes = [k * each for each in _GROUPS_PER_MEMBER if 2 * each < n] + [k * n]
+    chosen = jnp.sum(count > jnp.array(sizes))
+    lists = *jnp.nonzero(members, size=k * n), (jnp.arange(k * n) < count).astype(members.dtype)
+
+    def branch(index: int) -> Any:
+        return function(Groups._make([*(x[: sizes[index]] for x in lists), n]), chosen == index)
+
+    return jax.lax.switch(chosen, [functools.partial(branch, i) for i in range(len(sizes))])
+
+
+def free_weights(x: Array, strength: Array, groups: Groups, dual: Array) -> tuple[Array, Array]:
+    """Which of `shrink_groups`' x are in no zero group, and about how the penalty curves there.
+
+    The dual steps leave a zero group small, but not exactly zero. Its dual, though, may lie inside
     the ball, where that of any other group lies on it.
     """
+
+    def by_member(by_group: Array) -> Array:
+        return scatter_sum(gather(by_group, groups.group) * groups.present, groups.member, len(x))
+
     norms, dual_norms = (jnp.sqrt(groups.sum_by_group(v**2)) for v in (groups.spread(x), dual))
-    return (dual_norms >= (1 - 1e-4) * strength) & (norms > 1e-4 * norms.max())
+    alive = (dual_norms >= (1 - 1e-4) * strength) & (norms > 1e-4 * norms.max())
+    curvature = strength * by_member(jnp.where(alive, 1 / norms, 0))
+    return (by_member(~alive) == 0) | (strength == 0), curvature
 
 
 def dual_steps(groups: Groups, size: int) -> Array:
@@ -79,7 +138,8 @@ def shrink_groups(
     groups: Groups,
     rates: Array,
     dual: Array,
-    tol: Array,
+    tol: Array | float,
+    max_steps: Array | int = _MAX_DUAL_STEPS,
 ) -> tuple[Array, Array, Array, Array]:
     """argmin_x |x - point|^2 / (2 step) + strength sum_g |x_g|, for groups that may overlap.
 
@@ -115,7 +175,7 @@ def shrink_groups(
         return _Ascent(x, dual, previous_x, previous_dual, penalty, gap, steps + 2)
 
     def unfinished(state: _Ascent) -> Array:
-        return (state.steps == 0) | ((state.gap > tol) & (state.steps < _MAX_DUAL_STEPS))
+        return (state.steps == 0) | ((state.gap > tol) & (state.steps < max_steps))
 
     x, zero = primal(dual), jnp.zeros_like(step)
     end = jax.lax.while_loop(unfinished, improve, _Ascent(x, dual, x, dual, zero, zero, zero))

@@ -38,7 +38,7 @@ BY_SHAPES = {
 }
 LOWERED_ELSEWHERE = {
     *(each.__name__ for each in BY_SHAPES),
-    *("_solve_image", "_solve_tag"),  # In test_problems.py.
+    *("_solve_image", "_solve_tag", "group_threshold"),  # In test_problems.py.
     *("_distances", "_nearest"),  # With the baselines.
     "_unsolved",  # In a sweep.
     *("_kernel_rows", "_prior_whitener", "_solve_whitened", "_whitened_rows", "_map"),

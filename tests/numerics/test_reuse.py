@@ -33,7 +33,7 @@ def work(monkeypatch):
         monkeypatch.setattr(module, name, lambda *a, **k: ran.add(name) or function(*a, **k))
 
     spy(projection, "_principal_axes"), spy(neighbors, "_search"), spy(distances, "_distances")
-    spy(image_solver, "_terms_of_atoms"), spy(image_solver, "_solve_batch")
+    spy(image_solver, "_solve_batch")
     spy(tag_solver, "make_blocks"), spy(tag_solver, "_solve_shares")
     return lambda: {ran.pop() for _ in range(len(ran))}
 
@@ -65,7 +65,7 @@ def test_a_change_repeats_only_the_work_that_it_touches(work):
         score("jec", k=3), score("mbrm")
         assert not work()
     score("lsr")
-    assert len(work()) == 6
+    assert len(work()) == 5
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.errors import InputError, check_count, check_number
+from tagjax.methods.lsr.options import FeatureOptions
 
 
 def as_floats(**arrays: tuple[Any, str]) -> list[Array]:
@@ -31,8 +32,9 @@ def as_floats(**arrays: tuple[Any, str]) -> list[Array]:
     return [array.astype(jnp.result_type(jnp.float32, *converted)) for array in converted]
 
 
-def check_settings(max_steps: Any, **numbers: Any) -> None:
+def check_settings(max_steps: Any, extra: Any = None, prox: Any = None, **numbers: Any) -> None:
     """Refuses negative penalties and tolerances, and a bad step limit, unless they are traced."""
+    FeatureOptions(extra=extra, prox=prox)
     for name, value in numbers.items():
         if not isinstance(value, jax.core.Tracer):
             check_number(name, value)

@@ -1,21 +1,21 @@
-"""Equation 4 for many images: each is reconstructed from its neighbours' features and tags."""
+"""Equation 4 for many images: `vmap` of `problems.Image.minimize`, in batches over the devices."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from tagjax import types
 from tagjax.errors import InputError, check_count
-from tagjax.methods.lsr import checks, image_terms
-from tagjax.methods.lsr.image_terms import FeatureTerms, Penalties, TagTerms
+from tagjax.methods.lsr import checks, problems
 from tagjax.methods.lsr.options import MAX_STEPS, TOL
-from tagjax.numerics import batching, fista, residency, reuse, sharding, tag_rows
+from tagjax.methods.lsr.problems import Custom, Penalties
+from tagjax.numerics import batching, fista, prox, reuse, sharding, tag_rows
 from tagjax.numerics.sharding import Rows
-from tagjax.numerics.sparse import RowLists, bucket, gather, interleave, list_rows
+from tagjax.numerics.sparse import RowLists, bucket, gather, interleave, list_rows, scatter_sum
 
 _MIN_ENTRIES, _MIN_GROUPS = 512, 256
 
@@ -40,7 +40,10 @@ def solve_images(
     mu: float = 0.2,
     omega: float = 2.0,
     nu: float = 1.0,
+    ridge: float = 0.0,
     *,
+    extra: Callable[..., Any] | None = None,
+    prox: Callable[..., Any] | None = None,
     tol: float = TOL,
     max_steps: int = MAX_STEPS,
     chunk_size: int = 0,
@@ -55,9 +58,7 @@ def solve_images(
         pool_features: The features of the images to reconstruct them from, [m, d].
         pool_tags: Their tags, dense or sparse [m, n].
         neighbors: The rows of the pool that each image may use, [q, k].
-        lam, mu, omega, nu: The penalties of equation 4.
-        tol: An image stops when its estimated relative gap to the optimum is at most this.
-        max_steps: Otherwise it stops after this many steps, and has not `converged`.
+        lam, mu, omega, nu, ridge, extra, prox, tol, max_steps: As in `solve_image`.
         chunk_size: The most images that a device gets at once, to bound its memory. 0 leaves it
             to the kind of device.
     """
@@ -70,14 +71,15 @@ def solve_images(
     types.check_same("images", pool_features=len(pool_features), pool_tags=pool_known.shape[0])
     types.check_same("features", features=features.shape[1], pool_features=pool_features.shape[1])
     types.check_same("tags", tags=known.shape[1], pool_tags=pool_known.shape[1])
-    checks.check_settings(max_steps, lam=lam, mu=mu, omega=omega, nu=nu, tol=tol)
+    penalties, custom = Penalties(lam, mu, omega, nu, ridge), Custom(extra, prox)
+    checks.check_settings(max_steps, extra, prox, **penalties._asdict(), tol=tol)
     check_count("chunk_size", chunk_size, low=0)
 
-    if residency.fits(pool_features.nbytes):
+    if sharding.fits(pool_features.nbytes):
         pool_features = sharding.replicate(pool_features)
     with batching.limit(chunk_size):
         arrays = features, known, pool_features, pool_known, neighbors
-        return reconstruct(*arrays, Penalties(lam, mu, omega, nu), tol, max_steps)
+        return reconstruct(*arrays, penalties, tol, max_steps, 1.0, custom)
 
 
 @reuse.reused
@@ -91,6 +93,7 @@ def reconstruct(
     tol: float,
     max_steps: int,
     length: float = 1.0,
+    custom: Custom = problems.AS_PUBLISHED,
 ) -> ImageSolution:
     """`solve_images` on features times `length`, less the checks, which read the whole pool.
 
@@ -98,34 +101,31 @@ def reconstruct(
     which may be of any size, only those neighbours' features go to them.
     """
     (count, k), n = neighbors.shape, known.shape[1]
-    size, lanes = sharding.batch(16, 512), batching.rows_per_call(1, 512)
+    # The lanes of a `vmap` wait for the slowest, and a CPU core gains nothing from more than one.
+    size, lanes = sharding.batch(16, 512), sharding.rows_per_call(1, 512)
     pool_tags = tag_rows.resident_lists(pool_known)
-    memo = reuse.memo(features, known, pool_features, pool_known, neighbors, length)
+    memo = reuse.memo(features, known, pool_features, pool_known, neighbors, length, custom)
     # The solves that may start from each other. Where a term is off, a weight may never move.
     path = tol, max_steps, *(penalty == 0 for penalty in penalties)
-    length, *settings = sharding.replicate(
+    settings = sharding.replicate(
         (float(length), Penalties._make(map(float, penalties)), float(tol))
     )
 
-    def prepare(rows: np.ndarray, entries: int) -> tuple[FeatureTerms, TagTerms, fista.Solution]:
-        padded = batching.pad(rows, size)
-        near, targets = sharding.stage(neighbors[padded]), sharding.take(features, padded)
-        if isinstance(pool_features, np.ndarray):
-            by_features = _terms_of_atoms(
-                targets, pool_features[neighbors[padded]], None, length, lanes=lanes
-            )
-        else:
-            by_features = _terms_of_atoms(targets, near, pool_features, length, lanes=lanes)
-        groups = min(entries, bucket(max(n, _MIN_GROUPS)))
-        tags = batching.pad(known[rows].toarray() > 0, size)
-        return by_features, *_terms_of_tags(tags, near, pool_tags, entries=entries, groups=groups)
-
     def solve(batch: tuple[np.ndarray, int]) -> tuple[np.ndarray, list[np.ndarray]]:
-        rows = batch[0]
-        *terms, unsolved = memo.once("image terms", rows[0], lambda: prepare(*batch))
-        earlier = memo.recall("image solution", (rows[0], path)) or unsolved
-        budget = batching.pad(np.full(len(rows), max_steps, np.int32), size)
-        found = _solve_batch(*terms, earlier, budget, *settings, lanes=lanes)
+        rows, entries = batch
+        padded, tags = batching.pad(rows, size), batching.pad(known[rows].toarray() > 0, size)
+        sizes = {"entries": entries, "groups": min(entries, bucket(max(n, _MIN_GROUPS)))}
+        *by_tags, unsolved = _list_tags(tags, neighbors[padded], pool_tags, **sizes)
+        found = _solve_batch(
+            sharding.take(features, padded),
+            sharding.take(pool_features, neighbors[padded]),
+            *by_tags,
+            memo.recall("image solution", (rows[0], path)) or unsolved,
+            batching.pad(np.full(len(rows), max_steps, np.int32), size),
+            *settings,
+            custom=custom,
+            lanes=lanes,
+        )
         solved = [array[: len(rows)] for array in jax.device_get(found[:3])]
         if (solved[1] <= np.float32(tol)).all():
             memo.keep("image solution", (rows[0], path), found)
@@ -133,7 +133,7 @@ def reconstruct(
 
     weights = np.zeros((count, 2, k), np.float32)
     residual, steps = np.zeros(count, np.float32), np.zeros(count, np.int32)
-    for rows, solved in batching.device_map(solve, _batches(pool_known, neighbors, size)):
+    for rows, solved in sharding.device_map(solve, _batches(known, pool_known, neighbors, size)):
         weights[rows], residual[rows], steps[rows] = solved
     alpha, beta = weights.swapaxes(0, 1).copy()
     return ImageSolution(alpha, beta, residual <= np.float32(tol), steps, residual)
@@ -155,63 +155,47 @@ def _as_neighbors(value: np.ndarray, pool_size: int) -> np.ndarray:
 
 
 def _batches(
-    pool_tags: types.Tags, neighbors: np.ndarray, size: int
+    known: types.Tags, pool_tags: types.Tags, neighbors: np.ndarray, size: int
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Batches of rows, each with the length of its lists, so that many tags slow no other image."""
     needs = (pool_tags.indptr[neighbors + 1] - pool_tags.indptr[neighbors]).sum(axis=1)
-    lengths = np.array([bucket(need) for need in needs.clip(_MIN_ENTRIES)])
+    lengths = np.array([bucket(need) for need in (needs + types.counts(known)).clip(_MIN_ENTRIES)])
     for entries in np.unique(lengths)[::-1]:
         rows = np.flatnonzero(lengths == entries)
         for part in batching.slices(len(rows), size):
             yield rows[part], int(entries)
 
 
-def _map(function: Callable[..., Any], arrays: tuple, lanes: int) -> Any:
-    """Maps over images, `lanes` of them in step under `vmap`.
-
-    A mapped loop runs as long as its slowest image. A CPU core gains nothing from that: one lane
-    keeps the Gram matrix in its cache and lets each image stop on its own step.
-    """
-    with jax.default_matmul_precision("highest"):  # TF32 and bfloat16 would exceed the tolerance.
-        return jax.lax.map(lambda x: function(*x), arrays, batch_size=lanes if lanes > 1 else None)
-
-
 @sharding.sharded(2)
-def _terms_of_atoms(
-    features: Array, atoms: Array, pool: Array | None, length: Array, lanes: int
-) -> FeatureTerms:
-    """`atoms` are rows [b, k] of the pool, or with no pool the features [b, k, d] themselves."""
-
-    def one(target: Array, atoms: Array) -> FeatureTerms:
-        terms = image_terms.feature_terms(target, atoms if pool is None else gather(pool, atoms))
-        return FeatureTerms(*(length**2 * product for product in terms))
-
-    return _map(one, (features, atoms), lanes)
-
-
-@sharding.sharded(2)
-def _terms_of_tags(
+def _list_tags(
     tags: Array, neighbors: Array, pool: RowLists, entries: int, groups: int
-) -> tuple[TagTerms, fista.Solution]:
-    """The terms, and a start that has their shape."""
+) -> tuple[Array, list[Array], fista.Solution]:
+    """Each image's tags [groups], its neighbours' as lists [entries], and a start at zero.
 
-    def one(target: Array, rows: Array) -> tuple[TagTerms, fista.Solution]:
-        lists = [interleave(values[None])[0] for values in list_rows(pool, rows, entries)]
-        terms = image_terms.tag_terms(target.astype(np.float32), lists, groups)
-        return terms, image_terms.unsolved(terms, len(rows))
+    Of a vocabulary that is larger than `groups`, the tags that none of them has are left out.
+    """
+
+    def one(tags: Array, rows: Array) -> tuple[Array, list[Array], fista.Solution]:
+        member, tag, present = (interleave(x[None])[0] for x in list_rows(pool, rows, entries))
+        tags, present = tags.astype(jnp.float32), present.astype(jnp.float32)
+        place = jnp.arange(len(tags))
+        if len(tags) > groups:
+            place = (jnp.cumsum(scatter_sum(present, tag, len(tags)) + tags > 0) - 1).clip(0)
+        start = fista.unsolved(jnp.zeros((2, len(rows)), jnp.float32), jnp.zeros_like(present))
+        return scatter_sum(tags, place, groups), [member, gather(place, tag), present], start
 
     return jax.vmap(one)(tags, neighbors)
 
 
-@sharding.sharded(4)
-def _solve_batch(
-    features: FeatureTerms,
-    tags: TagTerms,
-    earlier: fista.Solution,
-    max_steps: Array,
-    penalties: Penalties,
-    tol: Array,
-    lanes: int,
-) -> fista.Solution:
-    one = functools.partial(image_terms.minimize, penalties=penalties, tol=tol)
-    return _map(one, (features, tags, earlier, max_steps), lanes)
+@sharding.sharded(6)
+@jax.default_matmul_precision("highest")  # TF32 and bfloat16 would exceed the tolerance.
+def _solve_batch(*arguments: Any, custom: Custom, lanes: int) -> fista.Solution:
+    *by_image, length, penalties, tol = arguments
+
+    def one(image: list[Any]) -> fista.Solution:
+        features, atoms, tags, lists, start, max_steps = image
+        groups = prox.Groups._make([*lists, len(tags)])
+        problem = problems.Image(length * features, tags, length * atoms, groups, penalties, custom)
+        return problem.minimize(start, tol, max_steps)
+
+    return jax.lax.map(one, by_image, batch_size=lanes)

@@ -1,8 +1,9 @@
 """The equations of Lin et al., "Image Tag Completion via Image-Specific and Tag-Specific Linear
 Sparse Reconstructions" (CVPR 2013), for one image or one tag.
 
-These are pure, and safe under `jit`, `vmap` and `grad`. Images are rows here, so `atoms` and
-`atom_tags` are the transposes of the paper's F and T-hat.
+These are what the solvers minimise and differentiate: edit one, and `fit` follows. They are pure,
+and safe under `jit`, `vmap` and `grad`. Only a solver passes `terms`. Images are rows here, so
+`atoms` and `atom_tags` are the transposes of the paper's F and T-hat.
 """
 
 from typing import Any
@@ -11,28 +12,36 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from tagjax.methods.lsr.terms import PLAIN, Terms
+
 
 def feature_objective(
-    alpha: ArrayLike, features: ArrayLike, atoms: ArrayLike, lam: ArrayLike = 2.0
+    alpha: ArrayLike,
+    features: ArrayLike,
+    atoms: ArrayLike,
+    lam: ArrayLike = 2.0,
+    *,
+    terms: Terms = PLAIN,
 ) -> Array:
     """Equation 2: |f - F alpha|^2 + lam |alpha|_1, for alpha [k], features [d], atoms [k, d]."""
-    error = features - jnp.matmul(alpha, atoms, precision="highest")
-    return jnp.sum(error**2) + lam * _l1(alpha)
+    return terms.squared_error(features, alpha, atoms) + lam * terms.lasso(alpha)
 
 
 def tag_vector_objective(
-    beta: ArrayLike, tags: ArrayLike, atom_tags: ArrayLike, omega: ArrayLike = 2.0
+    beta: ArrayLike,
+    tags: ArrayLike,
+    atom_tags: ArrayLike,
+    omega: ArrayLike = 2.0,
+    *,
+    terms: Terms = PLAIN,
 ) -> Array:
     """Equation 3: |W (t - T beta)|^2 + omega sum_i |g_i|, with W = diag(exp(t)).
 
     For beta [k], tags [n] and atom_tags [k, n]. Group g_i holds the weights of the neighbours that
     carry tag i, so a neighbour is in as many groups as it has tags.
     """
-    error = _weighted_error(tags, jnp.matmul(beta, atom_tags, precision="highest"))
-    squares = jnp.matmul(jnp.square(beta), atom_tags, precision="highest")
-    # The root has no derivative at zero; like the paper, take the subgradient 0 there.
-    norms = jnp.where(squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1)), 0)
-    return error + omega * norms.sum()
+    error = jnp.sum(tag_loss(tags, terms.combine(beta, atom_tags)))
+    return error + omega * terms.group_lasso(beta, atom_tags)
 
 
 def image_objective(
@@ -47,6 +56,8 @@ def image_objective(
     omega: ArrayLike = 2.0,
     nu: ArrayLike = 1.0,
     ridge: ArrayLike = 0.0,
+    *,
+    terms: Terms = PLAIN,
 ) -> Array:
     """Equation 4: equation 2 + mu (equation 3) + nu |alpha - beta|^2.
 
@@ -61,15 +72,20 @@ def image_objective(
         ridge: The weight of an added |alpha|^2, which the paper does not have.
     """
     return (
-        feature_objective(alpha, features, atoms, lam)
-        + mu * tag_vector_objective(beta, tags, atom_tags, omega)
+        feature_objective(alpha, features, atoms, lam, terms=terms)
+        + mu * tag_vector_objective(beta, tags, atom_tags, omega, terms=terms)
         + nu * jnp.sum(jnp.subtract(alpha, beta) ** 2)
         + ridge * jnp.sum(jnp.square(alpha))
     )
 
 
 def tag_objective(
-    gamma: ArrayLike, column: ArrayLike, other_columns: ArrayLike, xi: ArrayLike = 5.0
+    gamma: ArrayLike,
+    column: ArrayLike,
+    other_columns: ArrayLike,
+    xi: ArrayLike = 5.0,
+    *,
+    terms: Terms = PLAIN,
 ) -> Array:
     """Equation 6: |W' (tau - R gamma)|^2 + xi |gamma|_1, with W' = diag(exp(tau)).
 
@@ -80,8 +96,12 @@ def tag_objective(
             `solve_tags`' gamma, whose own entry is zero.
         xi: The paper's penalty, at its value.
     """
-    reconstructed = jnp.matmul(other_columns, gamma, precision="highest")
-    return _weighted_error(column, reconstructed) + xi * _l1(gamma)
+    return terms.total(tag_loss, column, gamma, other_columns) + xi * terms.lasso(gamma)
+
+
+def tag_loss(tags: ArrayLike, reconstructed: Array) -> Array:
+    """Each entry's share of equations 3 and 6: its squared error, weighted by exp(tag)."""
+    return (jnp.exp(tags) * (tags - reconstructed)) ** 2
 
 
 def merge_weights(alpha: Any, beta: Any, rho: ArrayLike) -> Any:
@@ -92,12 +112,3 @@ def merge_weights(alpha: Any, beta: Any, rho: ArrayLike) -> Any:
 def merge_scores(by_image: Any, by_tag: Any, delta: float) -> Any:
     """Equation 1: delta T + (1 - delta) R, for normalised reconstructions T and R."""
     return delta * by_image + (1 - delta) * by_tag
-
-
-def _weighted_error(target: ArrayLike, reconstructed: Array) -> Array:
-    return jnp.sum((jnp.exp(target) * (target - reconstructed)) ** 2)
-
-
-def _l1(weights: ArrayLike) -> Array:
-    # `abs` has slope 1 at zero; this has the paper's 0.
-    return jnp.sum(jnp.sign(weights) * weights)

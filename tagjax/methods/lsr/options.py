@@ -1,6 +1,8 @@
 """The options of LSR's variants. The defaults come from configs/tune_corel.py."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from tagjax.methods import contract
 
@@ -34,6 +36,9 @@ class FeatureOptions(SolverOptions):
     lam: float = 2.0  # Equation 2: the sparsity of alpha.
     # Not in the paper: adds ridge |alpha|^2 to equation 2, to spread alpha over many neighbours.
     ridge: float = 0.0
+    # A smooth term added to equation 4, and a replacement for its prox. See `solve_image`.
+    extra: Callable[..., Any] | None = contract.function()  # noqa: RUF009
+    prox: Callable[..., Any] | None = contract.function()  # noqa: RUF009
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,235 +1,155 @@
-"""One problem at a time, as pure functions that are safe under `jit`, `vmap` and `grad`.
+"""Minimising one image's objective, or one tag's. The pure solvers and the drivers all run this.
 
-Each runs `fista.minimize`, as the drivers do. Derivatives come from the optimality conditions of
-the functions in `objectives`, and not from the iteration.
+An objective's smooth part is the objective with its sparse norms held at zero, and their strengths
+are its slopes in them. So nothing here repeats an equation.
 """
 
-import functools
+import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
 
-from tagjax.methods.lsr import checks, image_terms, objectives
-from tagjax.methods.lsr.image_terms import Penalties
-from tagjax.methods.lsr.options import MAX_STEPS
-from tagjax.numerics import fista, implicit, prox
+from tagjax.errors import InputError
+from tagjax.methods.lsr import objectives
+from tagjax.methods.lsr.terms import PLAIN, ImageTerms, Terms
+from tagjax.numerics import fista, prox
+from tagjax.numerics.sparse import gather
 
-# Tighter than the drivers', because a derivative needs to know which weights are zero.
-_TOL = 1e-8
-# The tags of an average neighbour that the lists of non-zeros have room for, before all of them.
-_TAGS_PER_ATOM = (4, 16)
+_E2 = 7.389  # The squared weight of a known tag, for the preconditioners alone.
 
 
-class ImageWeights(NamedTuple):
-    """The weights of one image's neighbours, and how the solve ended."""
+class Penalties(NamedTuple):
+    """The weights in equation 4: lambda, mu, omega and nu, and that of an added |alpha|^2."""
 
-    alpha: Array  # [k]
-    beta: Array  # [k]
-    converged: Array
-    steps: Array
-    residual: Array  # The estimated gap to the optimum, relative to the objective.
-
-
-class TagWeights(NamedTuple):
-    """The weights of the other tags, and how the solve ended."""
-
-    gamma: Array  # [n - 1]
-    converged: Array
-    steps: Array
-    residual: Array
+    lam: Any
+    mu: Any
+    omega: Any
+    nu: Any
+    ridge: Any = 0.0
 
 
-class Minimizer(NamedTuple):
-    """What `proximal_gradient` found, in the form of its start, and how the solve ended."""
+class Custom(NamedTuple):
+    """A researcher's own term of equation 4, and own prox. `solve_image` describes them."""
 
-    x: Any
-    converged: Array
-    steps: Array
-    residual: Array
+    extra: Callable[..., Array] | None = None
+    prox: Callable[..., Any] | None = None
 
+    def objective(self, x: Any, *arguments: Any, terms: Terms = PLAIN) -> Array:
+        """`image_objective` plus `extra`, at x = alpha, beta."""
+        value = objectives.image_objective(x[0], x[1], *arguments, terms=terms)
+        if self.extra and (shape := jnp.shape(added := self.extra(x[0], x[1]))):
+            raise InputError(f"extra must return one number, not an array of shape {shape}.")
+        return value + jnp.asarray(added, value.dtype) if self.extra else value
 
-def solve_image(
-    features: ArrayLike,
-    tags: ArrayLike,
-    atoms: ArrayLike,
-    atom_tags: ArrayLike,
-    lam: ArrayLike = 2.0,
-    mu: ArrayLike = 0.2,
-    omega: ArrayLike = 2.0,
-    nu: ArrayLike = 1.0,
-    *,
-    tol: ArrayLike = _TOL,
-    max_steps: ArrayLike = MAX_STEPS,
-) -> ImageWeights:
-    """Minimises `image_objective`, equation 4, for one image.
-
-    Alpha and beta are differentiable in the features, the atoms and the penalties.
-
-    Args:
-        features: The image's features, [d].
-        tags: Its known tags as zeros and ones, [n].
-        atoms: The neighbours' features, [k, d].
-        atom_tags: Their tags, [k, n]. With any value but 0 and 1, the residual is NaN.
-        lam, mu, omega, nu: The paper's penalties, at its values.
-        tol: The solve stops when the estimated relative gap to the optimum is at most this.
-        max_steps: Otherwise it stops after this many steps, and has not `converged`.
-    """
-    checks.check_settings(max_steps, lam=lam, mu=mu, omega=omega, nu=nu, tol=tol)
-    arrays = checks.as_floats(
-        features=(features, "features"),
-        tags=(tags, "tags"),
-        atoms=(atoms, "neighbors, features"),
-        atom_tags=(atom_tags, "neighbors, tags"),
-    )
-    penalties = Penalties(*(jnp.asarray(p, arrays[0].dtype) for p in (lam, mu, omega, nu)))
-    return _solve_image(*arrays, penalties, tol, max_steps)
+    def shrink(self, point: Array, step: Array, penalty: Callable[[Any, Array], Array]) -> Array:
+        """`prox` at a point [2, k]. It gets the paper's, `penalty`, if it has that parameter."""
+        assert self.prox
+        wanted = "penalty" in inspect.signature(self.prox).parameters
+        x = self.prox(point, step, **({"penalty": penalty} if wanted else {}))
+        if (x := jnp.asarray(x, point.dtype)).shape != point.shape:
+            raise InputError(f"prox must return alpha and beta, {point.shape}, and not {x.shape}.")
+        return x
 
 
-def solve_tag(
-    column: ArrayLike,
-    other_columns: ArrayLike,
-    xi: ArrayLike = 5.0,
-    *,
-    tol: ArrayLike = _TOL,
-    max_steps: ArrayLike = MAX_STEPS,
-) -> TagWeights:
-    """Minimises `tag_objective`, equation 6, for one tag. Gamma is differentiable in all three.
-
-    Args:
-        column: Which images carry the tag, [m].
-        other_columns: The other tags' columns, [m, n - 1].
-        xi: The paper's penalty, at its value.
-        tol, max_steps: As in `solve_image`.
-    """
-    checks.check_settings(max_steps, xi=xi, tol=tol)
-    arrays = checks.as_floats(
-        column=(column, "images"), other_columns=(other_columns, "images, other tags")
-    )
-    return _solve_tag(*arrays, jnp.asarray(xi, arrays[0].dtype), tol, max_steps)
+AS_PUBLISHED = Custom()
 
 
-@jax.default_matmul_precision("highest")
-def proximal_gradient(
-    smooth: Callable[[Any], Array],
-    prox: Callable[[Any, Array], Any],
-    start: Any,
-    *,
-    tol: ArrayLike = _TOL,
-    max_steps: ArrayLike = MAX_STEPS,
-) -> Minimizer:
-    """Minimises smooth(x) + penalty(x), both convex, by the iteration that solves LSR's equations.
+class Image:
+    """Equation 4 for one image, in x = [alpha, beta]. `groups` lists the atoms' tags."""
 
-    The minimiser is differentiable in every array that `smooth` and `prox` close over.
+    def __init__(
+        self,
+        features: Array,
+        tags: Array,
+        atoms: Array,
+        groups: prox.Groups,
+        penalties: Penalties,
+        custom: Custom,
+    ):
+        self.groups, self.custom, k = groups, custom, len(atoms)
+        self._terms = ImageTerms.of(features, atoms, groups)
+        self._arguments = features, tags, atoms, self._terms.atom_tags, *penalties
+        self._rates, zeros = prox.dual_steps(groups, k), jnp.zeros((2, k), atoms.dtype)
+        self.strengths = jax.grad(self.smooth, 1)(zeros, zeros[:, 0])
+        # The group prox needs one step for all of beta; alpha's follow its atoms' lengths.
+        of_beta = penalties.mu * gather(1 + (_E2 - 1) * tags, groups.group) @ groups.present / k
+        of_alpha = jnp.sum(atoms**2, axis=1) + penalties.ridge
+        diagonal = 2 * (jnp.stack([of_alpha, jnp.full(k, of_beta)]) + penalties.nu)
+        self.diagonal = jnp.where(diagonal > 0, diagonal, 1)
 
-    Args:
-        smooth: x -> a scalar that JAX can differentiate.
-        prox: (point, step) -> argmin_x |x - point|^2 / (2 step) + penalty(x), for a scalar step.
-        start: The first x: an array, or a pytree of arrays.
-        tol: The solve stops when its estimated gap to the optimum is at most tol |smooth(x)|.
-        max_steps: Otherwise it stops after this many steps, and has not `converged`.
-    """
-    checks.check_settings(max_steps, tol=tol)
-    first, unravel = ravel_pytree(jax.tree.map(lambda x: 1.0 * jnp.asarray(x), start))
+    def smooth(self, x: Array, norms: Any = (0, 0)) -> Array:
+        """The objective, with `norms` in place of the sparse norms of alpha and beta."""
+        alpha, beta = x
+        terms = dataclasses.replace(self._terms, l1=(alpha, norms[0]), l21=(beta, norms[1]))
+        return self.custom.objective((alpha, beta), *self._arguments, terms=terms)
 
-    def function(x: Array) -> Array:
-        return smooth(unravel(x)).astype(x.dtype)
+    def shrink(self, point: Array, step: Array, dual: Array, *limits: Any) -> fista.Proximal:
+        """The prox of the two norms, for steps [2, k] that are the same all over beta."""
+        alpha = prox.soft_threshold(point[0], self.strengths[0] * step[0])
+        beta, penalty, error, dual = prox.shrink_groups(
+            point[1], step[1, 0], self.strengths[1], self.groups, self._rates, dual, *limits
+        )
+        penalty += self.strengths[0] * jnp.abs(alpha).sum()
+        return fista.Proximal(jnp.stack([alpha, beta]), penalty, error, dual)
 
-    def shrink(point: Array, step: Array) -> Array:
-        return ravel_pytree(prox(unravel(point), step))[0].astype(point.dtype)
+    def own_shrink(self, point: Array, step: Array, dual: Array, *limits: Any) -> fista.Proximal:
+        """The researcher's prox, for steps that are all the same."""
+        found = fista.Proximal(point, jnp.zeros((), point.dtype), warm_start=dual)
 
-    def shrink_block(point: Array, step: Array, *_: Any) -> fista.Proximal:
-        return fista.Proximal(shrink(point[0], step[0, 0])[None], jnp.zeros((), point.dtype))
+        def penalty(point: Any, step: Array) -> Array:
+            nonlocal found
+            found = self.shrink(jnp.asarray(point), jnp.full((2, 1), step), dual, *limits)
+            return found.x
 
-    # The curvature along random signs estimates the mean of the Hessian's diagonal.
-    signs = jax.random.rademacher(jax.random.key(0), first.shape, first.dtype)
-    curvature = jnp.mean(signs * jax.jvp(jax.grad(function), (first,), (signs,))[1])
-    usable = jnp.isfinite(curvature) & (curvature > 0)
-    curvature = jax.lax.stop_gradient(jnp.where(usable, curvature, 1))
-    part = fista.autodiff(function, first, curvature, is_quadratic=False)
-    found = jax.lax.stop_gradient(fista.minimize(part, shrink_block, None, tol, max_steps))
+        x = self.custom.shrink(point.reshape(2, -1), step[0, 0], penalty)
+        return found._replace(x=x.reshape(point.shape))
 
-    step = 1 / (curvature * found.curvature[0, 0])
-    x = implicit.fixed_point(lambda x: shrink(x - step * jax.grad(function)(x), step), found.x[0])
-    return Minimizer(unravel(x), found.residual <= tol, found.steps, found.residual)
+    def minimize(self, start: fista.Solution, tol: Array, max_steps: Array) -> fista.Solution:
+        """Solves it from `start`, whose warm start is the groups' dual."""
+        limits = tol, max_steps, self.custom.extra is None
+        if not self.custom.prox:
+            return fista.minimize(self.smooth, self.shrink, start, self.diagonal, *limits)
+        # As one block, so that the prox gets one step.
+        found = fista.minimize(
+            lambda x: self.smooth(x.reshape(2, -1)),
+            self.own_shrink,
+            start._replace(x=start.x.reshape(1, -1), curvature=start.curvature[:1]),
+            self.diagonal.mean().reshape(1, 1),
+            *limits,
+        )
+        return found._replace(x=found.x.reshape(2, -1), curvature=found.curvature.repeat(2, 0))
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _solve_image(
-    features: Array,
-    tags: Array,
-    atoms: Array,
-    atom_tags: Array,
-    penalties: Penalties,
+def minimize_tag(
+    column: Array,
+    columns: Array,
+    usable: Array | bool,
+    squares: Array,
+    own_squares: Array,
+    terms: Terms,
+    start: fista.Solution | None,
+    xi: Array,
     tol: Array,
     max_steps: Array,
-) -> ImageWeights:
-    arrays = features, tags, atoms, atom_tags
-    found, support, diagonal = _minimize_image(
-        *jax.lax.stop_gradient((*arrays, penalties, tol)), max_steps
-    )
-    alpha, beta = implicit.on_support(
-        lambda x: objectives.image_objective(x[0], x[1], *arrays, *penalties),
-        found.x,
-        support,
-        diagonal,
-    )
-    residual = jnp.where(((atom_tags == 0) | (atom_tags == 1)).all(), found.residual, jnp.nan)
-    return ImageWeights(alpha, beta, residual <= tol, found.steps, residual)
+) -> fista.Solution:
+    """Solves equation 6 for x = [gamma], over the `usable` ones of the columns [m, n].
 
-
-def _minimize_image(
-    features: Array,
-    tags: Array,
-    atoms: Array,
-    atom_tags: Array,
-    penalties: Penalties,
-    tol: Array,
-    max_steps: Array,
-) -> tuple[fista.Solution, Array, Array]:
-    """The solution, its support [2, k], and the diagonal of the objective's Hessian there.
-
-    The number of the atoms' tags is not known when this is compiled. So it holds a solver for
-    each of a few sizes of their list, and runs the smallest that has room.
+    Tag counts span orders of magnitude, so each weight gets its own step. It comes from the sums of
+    its column's `squares`, and of its `own_squares` on the images that carry the tag.
     """
-    k, n = atom_tags.shape
-    sizes = [k * each for each in _TAGS_PER_ATOM if 2 * each < n] + [k * n]
-    chosen = jnp.sum(jnp.count_nonzero(atom_tags) > jnp.array(sizes))
-    feature_terms = image_terms.feature_terms(features, atoms)
-    lists = image_terms.list_dense(atom_tags)
 
-    def solve(index: int) -> tuple[fista.Solution, Array, Array]:
-        tag_terms = image_terms.tag_terms(tags, [x[: sizes[index]] for x in lists], groups=n)
-        # `vmap` runs every branch, so those that were not chosen must take no steps.
-        budget = jnp.where(chosen == index, max_steps, 0)
-        start = image_terms.unsolved(tag_terms, k)
-        found = image_terms.minimize(feature_terms, tag_terms, start, budget, penalties, tol)
-        support, diagonal = image_terms.support(feature_terms, tag_terms, penalties, found)
-        return found._replace(warm_start=None), support, diagonal
+    def smooth(x: Array, norm: Any = 0) -> Array:
+        gamma = jnp.where(usable, x[0], 0)
+        with_norm = dataclasses.replace(terms, l1=(gamma, norm))
+        return objectives.tag_objective(gamma, column, columns, xi, terms=with_norm)
 
-    return jax.lax.switch(chosen, [functools.partial(solve, i) for i in range(len(sizes))])
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _solve_tag(
-    column: Array, other_columns: Array, xi: Array, tol: Array, max_steps: Array
-) -> TagWeights:
-    fixed_column, fixed_others, fixed_xi = jax.lax.stop_gradient((column, other_columns, xi))
-    diagonal = 2 * jnp.exp(2 * fixed_column) @ fixed_others**2
-    diagonal = jnp.where(diagonal > 0, diagonal, 1)
-    error = functools.partial(
-        objectives.tag_objective, column=fixed_column, other_columns=fixed_others, xi=0.0
+    diagonal = 2 * (squares + (_E2 - 1) * own_squares)[None]
+    start = start or fista.unsolved(jnp.zeros_like(diagonal))
+    shrink = prox.lasso(jax.grad(smooth, 1)(start.x, jnp.zeros_like(xi)))
+    return fista.minimize(
+        smooth, shrink, start, jnp.where(diagonal > 0, diagonal, 1), tol, max_steps
     )
-    smooth = fista.autodiff(error, jnp.zeros_like(diagonal), diagonal, is_quadratic=True)
-    found = fista.minimize(smooth, prox.lasso(fixed_xi), None, tol, max_steps)
-    gamma = implicit.on_support(
-        lambda gamma: objectives.tag_objective(gamma, column, other_columns, xi),
-        *(found.x[0], found.x[0] != 0, diagonal),
-    )
-    return TagWeights(gamma, found.residual <= tol, found.steps, found.residual)

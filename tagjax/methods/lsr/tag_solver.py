@@ -1,8 +1,8 @@
-"""Equation 6 for every tag: each column of the tag matrix D is reconstructed from the others.
+"""Equation 6 for every tag: `vmap` of `problems.minimize_tag`, in blocks over the devices.
 
-W'^2 = 1 + (e^2 - 1) tau, so tag j's Hessian is 2 (G + (e^2 - 1) D_j'D_j), where G = D'D counts
-co-occurrences and D_j is the rows of D that carry j. G is sparse and the same for all tags, so a
-block of tags shares one product with it. No step touches an image without one of the block's tags.
+Tag j's error depends on the tag matrix D only through D'D, which counts co-occurrences, and through
+D_j, the rows that carry j. D'D is sparse and the same for all tags, so a block shares one product
+with it. No step touches an image without one of the block's tags.
 """
 
 import math
@@ -17,21 +17,25 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.errors import check_count
-from tagjax.methods.lsr import checks
+from tagjax.methods.lsr import checks, problems
 from tagjax.methods.lsr.options import MAX_STEPS, TOL
-from tagjax.numerics import batching, fista, prox, reuse, sharding
+from tagjax.methods.lsr.terms import TagTerms
+from tagjax.numerics import batching, fista, reuse, sharding
 from tagjax.numerics.sparse import (
+    RowLists,
     Runs,
     bucket,
     gather,
     interleave,
+    list_rows,
     multiply,
     scatter_add,
     scatter_sum,
+    to_row_lists,
     to_runs,
 )
 
-_E2 = math.e**2
+_LANES = "tags"  # The axis of a block's `vmap`.
 # Entries of D_j in one pass. A CPU's page stays in its cache; an accelerator's holds a block.
 _CPU_PAGE, _ACCELERATOR_PAGE = 2048, 1 << 22
 _CPU_BLOCKS, _CPU_ENTRIES = 8, 1 << 18  # The most in one call, unless a single block has more.
@@ -92,11 +96,15 @@ def _solve_all(by_image: types.Tags, xi: float, tol: float, max_steps: int) -> T
     loads = by_tag @ (types.counts(by_image) - 1.0)  # Each tag's number of entries.
     shares = _share_out(frequencies, loads.sum(), devices)
     loads = np.append(loads, 0)[shares].sum(axis=2).astype(int)
-    page = _CPU_PAGE if batching.on_cpu() else min(bucket(loads.max() + 1), _ACCELERATOR_PAGE)
+    page = sharding.choose(_CPU_PAGE, min(bucket(loads.max() + 1), _ACCELERATOR_PAGE))
     pages = bucket((loads // page + 1).sum(axis=1).max())
     # A page takes the rows that start on it, so it has room for one more.
     entries = 64 * ((page + types.counts(by_image).max(initial=0)) // 64 + 1)
-    shared = sharding.replicate((to_runs(cooccurrence), frequencies, xi, tol, max_steps))
+    counts = to_runs(cooccurrence), frequencies, to_row_lists(by_tag)
+    shared, m = (
+        sharding.replicate((*counts, xi, tol, max_steps)),
+        1 << by_image.shape[0].bit_length(),
+    )
     memo = reuse.memo(by_image)
 
     def prepare(call: np.ndarray) -> Blocks:
@@ -108,17 +116,17 @@ def _solve_all(by_image: types.Tags, xi: float, tol: float, max_steps: int) -> T
         # Without a penalty, the solution that is reached may depend on the start.
         path, real = (call.tobytes(), tol, max_steps, xi == 0), call >= 0
         earlier = memo.store and (memo.recall("tag solution", path) or _unsolved(call, n=n))
-        solved = _solve_shares(blocks, earlier, *shared)
+        solved = _solve_shares(blocks, earlier, *shared, m=m)
         gamma, residuals, counts = jax.device_get(solved[:3])
         if (residuals <= np.float32(tol)).all():
             memo.keep("tag solution", path, solved)
         residual[call[real]], steps[call[real]] = residuals[real], counts[real]
         found = np.flatnonzero(gamma != 0)
-        *block, _, other, slot = np.unravel_index(found, gamma.shape)
-        return gamma.ravel()[found], other.astype(np.int32), call[(*block, slot)]
+        tag, other = np.divmod(found, n)
+        return gamma.ravel()[found], other.astype(np.int32), call.ravel()[tag]
 
     calls = shares.reshape(-1, devices, *shares.shape[1:])
-    values, *places = map(np.concatenate, zip(*batching.device_map(solve, calls), strict=True))
+    values, *places = map(np.concatenate, zip(*sharding.device_map(solve, calls), strict=True))
     gamma = sparse.csr_array((values, tuple(places)), (n, n))
     return TagSolution(gamma, residual <= np.float32(tol), steps, residual)
 
@@ -142,40 +150,6 @@ def make_blocks(
     return Blocks._make((tags, ranges, interleave(row), interleave(place)))
 
 
-def smooth_part(
-    blocks: Blocks, index: Array | int, cooccurrence: Runs, frequencies: Array
-) -> fista.Smooth:
-    """`tag_objective` at xi = 0 for each tag of one block. x [1, n, width] is gamma's columns."""
-    tags = blocks.tags[index]
-    others = (jnp.arange(len(frequencies))[:, None] != tags[None])[None] & (tags >= 0)[None, None]
-
-    def add_pages(values: Callable[[Array, Array], Array]) -> Array:
-        def add(page: Array, sums: Array) -> Array:
-            row, place = blocks.row[page], blocks.place[page]
-            return scatter_add(sums, place, values(row, place))
-
-        zeros = jnp.zeros(others.size, frequencies.dtype)
-        first, end = blocks.pages[index]
-        return jax.lax.fori_loop(first, end, add, zeros).reshape(others.shape)
-
-    def hessian(x: Array) -> Array:
-        def reconstruct(row: Array, place: Array) -> Array:
-            return gather(scatter_sum(gather(x.ravel(), place), row, len(row)), row)
-
-        products = multiply(cooccurrence, x[0])[None] + (_E2 - 1) * add_pages(reconstruct)
-        return jnp.where(others, 2 * products, 0)
-
-    # The tags' columns of G.
-    counts = jnp.where(others, add_pages(lambda row, _: jnp.ones(len(row), frequencies.dtype)), 0)
-    return fista.quadratic(
-        hessian,
-        linear=2 * _E2 * counts,
-        constant=_E2 * jnp.where(tags >= 0, frequencies[tags], 0),
-        # Tag counts span orders of magnitude, so each weight gets its own step.
-        diagonal=2 * jnp.maximum(frequencies[None, :, None] + (_E2 - 1) * counts, 1),
-    )
-
-
 def _stack(
     by_image: types.Tags, by_tag: types.Tags, tags: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -196,10 +170,10 @@ def _share_out(frequencies: np.ndarray, entries: float, devices: int) -> np.ndar
     A block runs as long as its slowest tag, and tags of like frequency take like steps. The blocks
     are dealt out in turn, so that the shares take like times.
     """
-    width = batching.rows_per_call(32, 512)
+    width = sharding.rows_per_call(32, 512)
     blocks = math.ceil(len(frequencies) / width)
     calls = max(batching.cores(), blocks / _CPU_BLOCKS, entries / _CPU_ENTRIES)
-    each = math.ceil(blocks / calls) if batching.on_cpu() else 1
+    each = sharding.choose(math.ceil(blocks / calls), 1)
     shares = devices * math.ceil(blocks / each / devices)
     order = np.full(shares * each * width, -1, np.int32)
     order[: len(frequencies)] = np.argsort(-frequencies, kind="stable")
@@ -209,25 +183,63 @@ def _share_out(frequencies: np.ndarray, entries: float, devices: int) -> np.ndar
 @sharding.sharded(1)
 def _unsolved(tags: Array, n: int) -> fista.Solution:
     """A start at zero for `tags` [1, blocks, width], so that a whole sweep runs one program."""
-    return jax.vmap(jax.vmap(lambda block: fista.unsolved(jnp.zeros((1, n, len(block))))))(tags)
+    start = fista.unsolved(jnp.zeros((1, n), jnp.float32))
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, tags.shape + x.shape), start)
 
 
 @sharding.sharded(2)
+@jax.default_matmul_precision("highest")
 def _solve_shares(
     shares: Blocks,
     earlier: fista.Solution | None,
     cooccurrence: Runs,
     frequencies: Array,
-    xi: Array,
-    tol: Array,
-    max_steps: Array,
+    by_tag: RowLists,
+    *settings: Array,
+    m: int,
 ) -> fista.Solution:
-    """One share a device. The solution's arrays start with the axes [1, blocks]."""
+    """One share a device. The solution's arrays start with the axes [1, blocks, width]."""
     blocks, earlier = jax.tree.map(lambda stack: stack[0], (shares, earlier))
+    every = jnp.arange(len(frequencies))
+    tag_of, image, present = list_rows(by_tag, every, len(by_tag.columns))
+    # D, padded with untagged images. It is never computed, unless an edit of equation 6 reads it.
+    dense = jnp.zeros((m, len(every)), jnp.float32).at[image, tag_of].max(present * 1.0)
 
-    def solve(block: tuple[Array, fista.Solution | None]) -> fista.Solution:
-        smooth = smooth_part(blocks, block[0], cooccurrence, frequencies)
-        return fista.minimize(smooth, prox.lasso(xi), block[1], tol, max_steps)
+    def solve(tag: Array, pages: Array, earlier: fista.Solution | None) -> fista.Solution:
+        lane, size = jax.lax.axis_index(_LANES), len(every) * blocks.tags.shape[1]
 
-    solved = jax.lax.map(solve, (jnp.arange(len(blocks.tags)), earlier))
+        def add_pages(values: Callable[[Array, Array], Array]) -> Array:
+            def add(page: Array, sums: Array) -> Array:
+                row, place = blocks.row[page], blocks.place[page]
+                return scatter_add(sums, place, values(row, place))
+
+            zeros = jnp.zeros(size, jnp.float32)
+            return jax.lax.fori_loop(pages[0], pages[1], add, zeros).reshape(len(every), -1)
+
+        def product(x: Array, of_all: float, of_own: float) -> Array:
+            # The lanes pool their vectors as columns, along which a sparse product vectorises.
+            pooled = jax.lax.all_gather(x, _LANES, axis=1)
+
+            def times(pooled: Array) -> Array:
+                def reconstruct(row: Array, place: Array) -> Array:
+                    return gather(scatter_sum(gather(pooled.ravel(), place), row, len(row)), row)
+
+                return of_all * multiply(cooccurrence, pooled) + of_own * add_pages(reconstruct)
+
+            # The branch saves the product at the start, and keeps XLA from fusing the transposes.
+            return gather(jax.lax.cond(pooled.any(), times, jnp.zeros_like, pooled).T, lane)
+
+        counts = gather(add_pages(lambda row, _: jnp.ones(len(row), jnp.float32)).T, lane)
+        terms = TagTerms(
+            column=dense[:, tag],
+            columns=dense,
+            product=product,
+            counts=counts,
+            frequency=jnp.where(tag >= 0, frequencies[tag], 0),
+        )
+        arrays = terms.column, dense, (every != tag) & (tag >= 0), frequencies, counts
+        return problems.minimize_tag(*arrays, terms, earlier, *settings)
+
+    block = jax.vmap(solve, (0, None, 0), axis_name=_LANES)
+    solved = jax.lax.map(lambda x: block(*x), (blocks.tags, blocks.pages, earlier))
     return jax.tree.map(lambda array: array[None], solved)

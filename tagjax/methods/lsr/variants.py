@@ -15,8 +15,8 @@ from tagjax.methods.contract import Method, Query, Training
 from tagjax.methods.lsr import objectives
 from tagjax.methods.lsr import options as lsr_options
 from tagjax.methods.lsr.image_solver import reconstruct
-from tagjax.methods.lsr.image_terms import Penalties
 from tagjax.methods.lsr.options import Options, SolverOptions
+from tagjax.methods.lsr.problems import Custom, Penalties
 from tagjax.methods.lsr.tag_solver import solve_tags
 from tagjax.numerics import batching, distances, reuse, sharding
 from tagjax.numerics.neighbors import nearest
@@ -114,12 +114,11 @@ def _by_image(state: State, options: Options, query: Query) -> np.ndarray:
             neighbors = distances.neighbors(space, part.features, part.self_index, k).rows
         else:
             neighbors = nearest(features, state.pool.features, k, exclude=part.self_index)
-        penalties = Penalties(
-            settings.lam, settings.mu, settings.omega, settings.nu, settings.ridge
-        )
+        penalties = Penalties._make(getattr(settings, name) for name in Penalties._fields)
         solved = reconstruct(
             *(features, part.known, sharding.resident(state.pool.features), state.tags, neighbors),
             *(penalties, settings.tol, settings.max_steps, settings.length),
+            Custom(options.extra, options.prox),
         )
         _warn_unconverged(solved.converged, "images")
         weights = objectives.merge_weights(solved.alpha, solved.beta, settings.rho)
@@ -156,7 +155,7 @@ def _warn_unconverged(converged: np.ndarray, what: str) -> None:
 
 
 def _full_options(chosen: SolverOptions, fixed: dict[str, float]) -> Options:
-    values: dict[str, Any] = dataclasses.asdict(chosen) | fixed
+    values: dict[str, Any] = vars(chosen) | fixed
     return Options(**values)
 
 

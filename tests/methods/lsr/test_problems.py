@@ -1,4 +1,4 @@
-"""The pure solvers: their optima, their derivatives, and the forms that they iterate on."""
+"""The pure solvers: their optima and their derivatives."""
 
 import functools
 
@@ -7,13 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.linear_model import ElasticNet
 
 import tagjax
-from tagjax import lsr, types
-from tagjax.methods.lsr import image_terms, tag_solver
-from tagjax.numerics.sparse import list_rows, to_row_lists, to_runs
+from tagjax import lsr
 from tests.helpers import assert_lowers
 from tests.methods.lsr.test_solvers import K, images, peer_problems
 from tests.peers import image_peers
@@ -85,6 +82,7 @@ def test_the_solvers_and_their_derivatives_lower_for_a_gpu_and_a_tpu():
     arrays = FEATURES, TAGS, POOL[NEIGHBORS], POOL_TAGS[NEIGHBORS]
     assert_lowers(solve_and_differentiate, PENALTIES, *arrays)
     solve = functools.partial(lsr.solve_tag, POOL_TAGS[:, 0], POOL_TAGS[:, 1:])
+    assert_lowers(lsr.group_threshold, DIRECTION[0], 0.4, POOL_TAGS[:K])
     assert_lowers(lambda xi: jax.jvp(solve, (xi,), (1.0,)), 2.0)
 
 
@@ -153,47 +151,50 @@ def test_proximal_gradient_survives_steps_that_overflow_or_leave_the_domain():
     np.testing.assert_allclose(solved.x, x.value, atol=0.01)
 
 
-@pytest.mark.parametrize("groups", [24, 20], ids=["all tags", "the neighbours' tags"])
-def test_the_fast_form_of_equation_4_is_the_objective(groups):
-    rows, x = NEIGHBORS[1, :12], np.float32(RNG.normal(size=(2, 12)))
-    arrays = FEATURES[1], TAGS[1], POOL[rows], POOL_TAGS[rows]
-    penalties = image_terms.Penalties(*PENALTIES)
-
-    @jax.jit
-    def both(x):
-        lists = list_rows(to_row_lists(sparse.csr_array(POOL_TAGS)), rows, 64)
-        tags = image_terms.tag_terms(jnp.float32(TAGS[1]), lists, groups)
-        features = image_terms.feature_terms(*map(jnp.float32, arrays[::2]))
-        point = image_terms.smooth_part(features, tags, penalties).evaluate(x)
-        step = jnp.full((2, 1), 0.01)
-        z, penalty, *_ = image_terms.shrink(tags, penalties, 12)(x, step, 0 * tags.present, jnp.inf)
-
-        def objective(x, **changes):
-            return lsr.image_objective(*x, *arrays, *penalties._replace(**changes))
-
-        smooth = functools.partial(objective, lam=0.0, omega=0.0)
-        return (*point[1:], penalty), (smooth(x), jax.grad(smooth)(x), objective(z) - smooth(z))
-
-    for fast, readable in zip(*both(x), strict=True):
-        np.testing.assert_allclose(fast, readable, rtol=1e-4, atol=1e-4)
+def test_a_solution_says_when_it_is_at_a_kink():
+    """The first weight leaves zero where the penalty is twice the largest correlation."""
+    atoms, atom_tags = POOL[NEIGHBORS], POOL_TAGS[NEIGHBORS]
+    edge = 2 * np.abs(atoms[1] @ FEATURES[1]).max()
+    column, others = POOL_TAGS[:, 0], POOL_TAGS[:, 1:]
+    for factor in (0.97, 0.9995, 1.0005, 1.03):
+        penalties = np.float32([factor * edge, 0, 2, 0])
+        image, _ = solve_and_differentiate(penalties, FEATURES, TAGS, atoms, atom_tags)
+        tag = lsr.solve_tag(column, others, factor * 2 * np.e**2 * (column @ others).max())
+        assert image.kink[1] == tag.kink == (abs(factor - 1) < 0.01)
 
 
-def test_the_fast_form_of_equation_6_is_the_objective():
-    tags, chosen = types.as_tags(POOL_TAGS), np.int32([[3, 0, 7], [9, 4, -1]])
-    blocks = tag_solver.make_blocks(tags, tags.T.tocsr(), chosen, 16, (12, 32))
-    gamma = (
-        np.float32(RNG.normal(size=(24, 3))) * (np.arange(24)[:, None] != chosen[1]) * [[1, 1, 0]]
-    )
-    shared = to_runs((tags.T @ tags).tocsr()), POOL_TAGS.sum(axis=0)
-    _, values, gradients = jax.jit(
-        lambda blocks, shared, x: tag_solver.smooth_part(blocks, 1, *shared).evaluate(x)
-    )(blocks, shared, gamma[None])
-    for slot, tag in enumerate(chosen[1, :2]):
-        others = np.arange(24) != tag
-        arguments = gamma[others, slot], POOL_TAGS[:, tag], POOL_TAGS[:, others], 0.0
-        value, gradient = jax.jit(jax.value_and_grad(lsr.tag_objective))(*arguments)
-        np.testing.assert_allclose(values[slot], value, rtol=1e-5)
-        np.testing.assert_allclose(gradients[0, others, slot], gradient, atol=1e-3)
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_float32_gradients_of_24_problems_match_differences_or_are_at_a_kink():
+    outcomes = []
+    for seed in range(1, 7):
+        features, tags, pool, pool_tags, neighbors = images(seed, density=0.03 * seed)
+        arrays = features, tags, pool[neighbors], pool_tags[neighbors]
+        solved, (gradients, *_) = solve_and_differentiate(PENALTIES, *arrays)
+        for i in range(1, 5):
+            given = [np.float64(array[i].T) for array in arrays]
+            ends = [
+                image_peers.minimizer(image_peers.Problem(*given, *moved), tol=1e-12)[:2]
+                for moved in np.outer([1.001, 0.999], PENALTIES)
+            ]
+            difference = np.vdot(DIRECTION, np.subtract(*ends)) / 2e-3
+            agrees = gradients[i] @ PENALTIES == pytest.approx(difference, rel=0.02)
+            outcomes.append((agrees, bool(solved.kink[i])))
+    assert all(map(any, outcomes)) and outcomes.count((True, False)) >= 18
+
+
+def test_the_public_prox_of_overlapping_groups_matches_cvxpy():
+    point, members = DIRECTION[0], POOL_TAGS[:K]
+
+    def peer(threshold):
+        x = cp.Variable(K)
+        norms = sum(cp.norm2(x[np.flatnonzero(tag)]) for tag in members.T if tag.any())
+        cp.Problem(cp.Minimize(cp.sum_squares(x - point) / 2 + threshold * norms)).solve()
+        return x.value
+
+    shrink = functools.partial(lsr.group_threshold, point, members=members)
+    ours, slopes = jax.jit(lambda threshold: jax.jvp(shrink, (threshold,), (1.0,)))(0.4)
+    np.testing.assert_allclose(ours, peer(0.4), atol=1e-3)
+    np.testing.assert_allclose(slopes, (peer(0.402) - peer(0.398)) / 4e-3, atol=0.03)
 
 
 @pytest.mark.parametrize(

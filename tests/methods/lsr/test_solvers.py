@@ -62,6 +62,13 @@ def test_equation_4_reaches_clarabels_optimum(data, penalties):
         assert problem.objective(alpha, beta) <= optimum * (1 + 1e-4)
 
 
+def test_tags_that_no_neighbour_has_are_left_out_of_a_large_vocabulary():
+    features, tags, pool, pool_tags, neighbors = images()
+    spread = np.eye(600, dtype=np.float32)[::25]
+    wide = lsr.solve_images(features, tags @ spread, pool, pool_tags @ spread, neighbors)
+    np.testing.assert_allclose(wide.beta, lsr.solve_images(*images()).beta, atol=2e-3)
+
+
 def test_large_penalties_give_exact_zeros():
     solved = lsr.solve_images(*images(), lam=1e4)
     assert solved.converged.all() and not solved.alpha.any()
