@@ -48,7 +48,7 @@ VERSION_TESTS ?= \
 	'tests/methods/test_contract.py::test_scores_are_finite_and_beat_the_most_frequent_tags[blend]' \
 	'tests/methods/test_contract.py::test_scores_are_finite_and_beat_the_most_frequent_tags[lsr]' \
 	tests/runner/test_experiment.py::test_results_and_report \
-	tests/runner/test_checkpoints.py::test_a_version_1_checkpoint_still_opens \
+	tests/runner/test_checkpoints.py::test_a_checkpoint_of_each_version_still_opens \
 	tests/runner/test_checkpoints.py::test_a_damaged_checkpoint_is_named_and_the_one_before_serves
 
 test-versions: test-oldest test-newest

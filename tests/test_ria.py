@@ -1,4 +1,4 @@
-"""The public module, and the faster forms that `fit` uses against it."""
+"""The public module, which is also what `fit` runs."""
 
 import functools
 
@@ -11,8 +11,8 @@ from flax import nnx
 
 import tagjax
 from tagjax import ria
-from tagjax.methods.ria import folded, packed, sequences, weights
-from tests.helpers import clustered
+from tagjax.methods.ria import objective, sequences, weights
+from tests.helpers import FIXTURES, clustered
 
 N = 20
 FEATURES, TAGS = clustered(13)
@@ -22,7 +22,6 @@ TARGETS = ria.ordered_tags(TAGS)
 TOKENS = np.c_[np.full(13, N), TARGETS[:, :-1]]
 
 logits_of = jax.jit(lambda module: module(FEATURES, TOKENS))
-plain_gradient = jax.jit(jax.value_and_grad(ria.loss))
 
 
 @functools.cache
@@ -61,33 +60,61 @@ def test_jvp_matches_finite_differences(dtype):
     assert slope(decoder(dtype=dtype)) == pytest.approx((ends[1] - ends[0]) / 2e-3, rel=0.03)
 
 
-@pytest.mark.parametrize(
-    ("cell", "dtype", "error"),
-    [("lstm", "float32", 1e-5), ("gru", "float32", 1e-5), ("lstm", "bfloat16", 0.05)],
-)
-def test_the_packed_loss_has_the_same_value_and_gradient(cell, dtype, error):
-    (batch,) = sequences.batches(TARGETS, N, 13, np.random.default_rng(0))
-    assert len(set(batch.widths)) > 1
-
-    def fast(arrays):
-        module = weights.build(arrays, weights.Architecture(ria.CELLS[cell], dtype))
-        return packed.loss(module, FEATURES[batch.rows], batch)
-
-    value, gradient = jax.jit(jax.value_and_grad(fast))(weights.weights_of(decoder(cell)))
-    expected, by_module = plain_gradient(decoder(cell), FEATURES, TARGETS)
-    wanted = flat(weights.weights_of(by_module))
-    assert value == pytest.approx(float(expected), rel=error)
-    assert np.linalg.norm(flat(gradient) - wanted) < error * np.linalg.norm(wanted)
-    assert dtype == "float32" or not np.allclose(flat(gradient), wanted, rtol=1e-4)
+class Plain(ria.CELLS["lstm"]):
+    """The same cell, which `Decoder` scans with no shortcut."""
 
 
-def test_the_folded_decoder_steps_as_the_module_scans():
-    module = decoder()
-    fast = folded.fold(weights.weights_of(module))
-    carry, logits = jax.jit(folded.Folded.start)(fast, FEATURES)
-    for step, expected in enumerate(np.asarray(logits_of(module)).swapaxes(0, 1)):
+@pytest.mark.parametrize("any_order", [False, True])
+def test_packing_and_the_lstms_shortcuts_change_no_value_or_gradient(any_order):
+    batches, packing = sequences.batches(TARGETS, N, 7, np.random.default_rng(0))
+    rows, targets = min(zip(*batches, strict=True), key=lambda batch: batch[1].min())
+    real = rows[targets[:, 0] >= 0]
+    assert len(set(packing.widths)) > 1 and len(real) < len(rows)
+
+    def gradient(module, rows, targets, **options):
+        loss = functools.partial(ria.loss, any_order=any_order, **options)
+        return flat(jax.jit(jax.value_and_grad(loss))(module, FEATURES[rows], targets))
+
+    packed = gradient(decoder(), rows, targets, packing=packing)
+    np.testing.assert_allclose(packed, gradient(decoder(Plain), real, TARGETS[real]), atol=1e-5)
+
+
+def test_any_order_spreads_a_steps_target_over_the_tags_that_remain():
+    log_p = jax.nn.log_softmax(
+        jax.jit(ria.Decoder.__call__)(decoder(), FEATURES[:1], np.array([[N, 4, 7, N]]))
+    )
+    by_hand = -((log_p[0, 0, 4] + log_p[0, 0, 7]) / 2 + log_p[0, 1, 7] + log_p[0, 2, N])
+    loss = jax.jit(functools.partial(ria.loss, any_order=True))
+    assert loss(decoder(), FEATURES[:1], np.array([[4, 7, N, N]])) == pytest.approx(
+        float(by_hand), 1e-5
+    )
+
+
+def test_the_module_steps_as_it_scans():
+    carry, logits = jax.jit(ria.Decoder.start)(decoder(), FEATURES)
+    for step, expected in enumerate(np.asarray(logits_of(decoder())).swapaxes(0, 1)):
         np.testing.assert_allclose(logits, expected, atol=1e-5)
-        carry, logits = jax.jit(folded.Folded.step)(fast, carry, TARGETS[:, step])
+        carry, logits = jax.jit(ria.Decoder.step)(decoder(), carry, TARGETS[:, step])
+
+
+def test_an_edit_of_the_loss_and_the_lstm_reaches_fit_and_decoding(monkeypatch):
+    def forgetful(cell, carry, inputs):
+        return nnx.OptimizedLSTMCell.__call__(cell, jax.tree.map(jnp.zeros_like, carry), inputs)
+
+    def other_first_tag(decoder, features, targets, *arguments, loss=ria.loss, **options):
+        return loss(decoder, features, jnp.where(targets == 0, 5, targets), *arguments, **options)
+
+    monkeypatch.setattr(ria.CELLS["lstm"], "__call__", forgetful)
+    monkeypatch.setattr(objective, "loss", other_first_tag)
+    options = {"hidden": 11, "embedding": 5, "learning_rate": 0.05}  # Sizes that compile anew.
+    scores = tagjax.score(tagjax.fit("ria", FEATURES, np.eye(N)[[0] * 13], **options), FEATURES)
+    assert (scores.argmax(axis=1) == 5).all() and np.ptp(scores, axis=0).max() < 1e-6
+
+
+def test_a_released_lstm_has_the_scores_that_it_had():
+    saved, (features, tags) = FIXTURES / "model_v2_ria", clustered(12)
+    scores = tagjax.score(tagjax.load(saved), features + 0.1, tags * (np.arange(20) % 3 == 0))
+    np.testing.assert_allclose(scores, np.load(saved / "expected.npy"), atol=2e-5)
 
 
 def test_any_optimizer_trains_any_cell_to_emit_the_tags_in_order():

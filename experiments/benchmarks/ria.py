@@ -1,20 +1,18 @@
 """RIA's training and decoding against PyTorch's nn.LSTM, at the paper's size.
 
-    python -m experiments.benchmarks.ria [--features_dir=DIR]
+    python -m experiments.benchmarks.ria [--features_dir=DIR] [--dtype=bfloat16] [--rounds=3]
 
 Corel5k with DINOv2-small, H = D = 1024, batch 64, rare-first. PyTorch gets fused Adam, and the
-faster of packed and padded sequences. Both decode the same trained weights greedily. The speed-ups
-are those of float32; bfloat16 is timed beside it.
+faster of packed and padded sequences. Both decode the same trained weights greedily.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from absl import app
+from absl import app, flags
 
 import tagjax
 from experiments import common, feature_files
@@ -24,21 +22,18 @@ from tagjax.evaluation import protocols
 from tagjax.methods.contract import Query, Training
 from tagjax.methods.ria import inference, sequences, training
 from tagjax.methods.ria.options import Options
-from tagjax.numerics.products import DTYPES
+from tagjax.methods.ria.weights import weights_of
 from tests.peers import ria_peer
 
-_OPTIONS = Options(
-    hidden=1024, embedding=1024, input_dropout=0.0, averaging=0.0, learning_rate=1e-3
-)
+_DTYPE = flags.DEFINE_string("dtype", "float32", "tagjax's. Only float32's result is saved.")
+_ROUNDS = flags.DEFINE_integer("rounds", 1, "The epochs that each is timed for.")
 
 
-def compare(ours: Callable[[str], Any], theirs: dict[str, Callable[[], Any]], rounds: int) -> Any:
-    """Times `ours(dtype)` in both dtypes against the fastest of `theirs`."""
+def compare(ours: Callable[[], Any], theirs: dict[str, Callable[[], Any]], rounds: int) -> Any:
+    """Times `ours` against the fastest of `theirs`."""
     with runtime.compile_times() as compiles:
-        ours("float32")
-    ours("bfloat16")
-    both = {"tagjax": lambda: ours("float32"), "tagjax, bfloat16": lambda: ours("bfloat16")}
-    seconds = common.race(both | theirs, rounds)
+        ours()
+    seconds = common.race({"tagjax": ours} | theirs, rounds)
     speedup = min(seconds[name] for name in theirs) / seconds["tagjax"]
     return {"seconds": seconds, "speedup": speedup, "compile_seconds": sum(compiles)}
 
@@ -48,22 +43,23 @@ def main(_: list[str]) -> None:
     features = types.as_blocks(feature_files.read(corel, "corel5k", "dinov2_small"))
     trial = protocols.annotation(corel, "test", 0)
     data = Training(types.take(features, trial.train), trial.train_tags, corel.vocabulary, 0)
-    options = {dtype: dataclasses.replace(_OPTIONS, dtype=dtype) for dtype in DTYPES}
-    runs = {dtype: training.Run(data, options[dtype]) for dtype in DTYPES}
-    run, rng = runs["float32"], np.random.default_rng(0)
+    options = Options(
+        hidden=1024, embedding=1024, input_dropout=0.0, averaging=0.0, dtype=_DTYPE.value
+    )
+    run, rng = training.Run(data, options), np.random.default_rng(0)
     state = run.start().state
 
-    def our_epoch(dtype: str) -> None:
+    def our_epoch() -> None:
         nonlocal state
-        state, _ = runs[dtype].epoch(state, run.everything, int(rng.integers(100)))
+        state, _ = run.epoch(state, run.everything, int(rng.integers(100)))
 
-    peer = ria_peer.Annotator(state.weights)
-    adam = torch.optim.Adam(peer.parameters(), _OPTIONS.learning_rate, fused=True)
+    peer = ria_peer.Annotator(weights_of(state.module))
+    adam = torch.optim.Adam(peer.parameters(), options.learning_rate, fused=True)
     inputs = torch.tensor(np.asarray(run.inputs))
     targets = torch.tensor(sequences.sequences(data.tags, run.ranks, rng)).long()
 
     def their_epoch(packed: bool) -> None:
-        for rows in torch.randperm(len(inputs)).split(_OPTIONS.batch_size):
+        for rows in torch.randperm(len(inputs)).split(options.batch_size):
             adam.zero_grad()
             peer.loss(inputs[rows], targets[rows], packed).backward()
             adam.step()
@@ -72,24 +68,25 @@ def main(_: list[str]) -> None:
         f"PyTorch, {way}": functools.partial(their_epoch, way == "packed")
         for way in ("packed", "padded")
     }
-    result = {"epoch": compare(our_epoch, dict(epochs), rounds=3)}
+    result = {"epoch": compare(our_epoch, dict(epochs), _ROUNDS.value)}
 
-    trained = run.annotator(state.weights)
+    trained = run.annotator(state.module)
     query = Query(types.take(features, trial.query), trial.known, np.full(len(trial.query), -1))
-    peer = ria_peer.Annotator(state.weights).eval()
+    peer = ria_peer.Annotator(weights_of(state.module)).eval()
     queries = torch.tensor(inference.inputs(trained, query.features))
 
-    def our_tags(dtype: str) -> types.Suggestions:
-        return inference.choose(trained, options[dtype], query, None, 20)
+    def our_tags() -> types.Suggestions:
+        return inference.choose(trained, options, query, None, 20)
 
     def their_tags(batch: int) -> torch.Tensor:
         return torch.cat([peer.greedy(part, 20) for part in queries.split(batch)])
 
     decodes = {f"PyTorch, batch {b}": functools.partial(their_tags, b) for b in (64, 128, 512)}
     result["decoding"] = compare(our_tags, dict(decodes), rounds=7)
-    pairs = zip(our_tags("float32").tags, their_tags(512).numpy(), strict=True)
+    pairs = zip(our_tags().tags, their_tags(512).numpy(), strict=True)
     result["same_tags"] = np.mean([set(a) == set(np.flatnonzero(b)) for a, b in pairs])
-    common.save("benchmark_ria", result, "torch")
+    if options.dtype == "float32":
+        common.save("benchmark_ria", result, "torch")
     print(*(f"{name}: {value}" for name, value in result.items()), sep="\n")
 
 

@@ -1,97 +1,101 @@
-"""A training run's checkpoints: Orbax steps, and run.json, which says what they were trained on.
+"""A training run's checkpoints: for each of the last two epochs, one safetensors file.
 
-Orbax writes a step under another name and renames it when it is whole, so a run that is killed at
-any moment leaves its last finished step.
+A file takes its name once it is whole, so a run that is killed leaves its last finished epoch.
 """
 
-import contextlib
+import itertools
 import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import orbax.checkpoint as ocp
+import numpy as np
+import safetensors.numpy
 
+from tagjax.api import runtime
 from tagjax.errors import InputError
 from tagjax.io import files
+from tagjax.io.storage import trees
 
-FORMAT_VERSION = 1
-_IDENTITY = "run.json"
-# What a run.json that lacks these options was trained with.
-_IMPLIED = {"cell": "lstm", "optimizer": "adam", "dtype": "float32"}
-
-
-class Checkpoints:
-    """The saved steps of one training run. `open_checkpoints` makes one."""
-
-    def __init__(self, manager: ocp.CheckpointManager, folder: Path):
-        self._manager, self._folder = manager, folder
-
-    @property
-    def latest(self) -> int | None:
-        """The last complete step, if there is one."""
-        return self._manager.latest_step()
-
-    def save(self, step: int, arrays: dict[str, Any], notes: Any) -> None:
-        """Writes a step: a tree of arrays, and `notes`, which JSON must be able to hold."""
-        items = {"arrays": ocp.args.StandardSave(arrays), "notes": ocp.args.JsonSave(notes)}
-        try:
-            self._manager.save(step, args=ocp.args.Composite(**items))
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot write a checkpoint in {self._folder}: {error}") from error
-
-    def restore(self, like: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-        """The latest step's arrays, which are shaped as `like`, and its notes."""
-        items = {"arrays": ocp.args.StandardRestore(like), "notes": ocp.args.JsonRestore()}
-        try:
-            restored = self._manager.restore(self.latest, args=ocp.args.Composite(**items))
-        except Exception as error:  # Orbax and TensorStore raise many kinds of error.
-            raise InputError(
-                f"The checkpoint {self._folder / str(self.latest)} is damaged "
-                f"({type(error).__name__}). Delete it to go on from the one before."
-            ) from error
-        return restored["arrays"], restored["notes"]
+FORMAT_VERSION = 2
+_SUFFIX = ".safetensors"
 
 
-@contextlib.contextmanager
-def open_checkpoints(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpoints]:
-    """The checkpoints in `folder`, which must have been written for the same `identity`."""
-    identity = json.loads(json.dumps({"format_version": FORMAT_VERSION} | identity))
-    if any(path.name.isdecimal() for path in files.make_folder(folder).iterdir()):
-        _check_identity(folder, identity)
-    else:
-        files.write_text(folder / _IDENTITY, json.dumps(identity, indent=1))
-    alone = ocp.options.MultiprocessingOptions(active_processes={0})  # No other host is waited for.
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=2,
-        cleanup_tmp_directories=True,
-        enable_async_checkpointing=False,
-        create=False,
-        multiprocessing_options=alone,
-    )
-    with ocp.CheckpointManager(folder.absolute(), options=options) as manager:
-        yield Checkpoints(manager, folder)
+class Checkpoint(NamedTuple):
+    """A run after some epochs."""
+
+    path: Path
+    epochs: int
+    arrays: dict[str, np.ndarray]
+    notes: dict[str, Any]  # What JSON can hold.
 
 
-def _check_identity(folder: Path, wanted: dict[str, Any]) -> None:
-    remedy = "Use another --workdir, or delete that folder."
+def save(folder: Path, epochs: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> Path:
+    """Writes a checkpoint, deletes all but the one before it, and returns its path."""
+    record = {"format": "tagjax checkpoint", "format_version": FORMAT_VERSION, "notes": notes}
+    header = {"tagjax": json.dumps(record | {"digest": _digest(arrays)})}
+    with files.writing(path := folder / f"{epochs}{_SUFFIX}") as file:
+        file.write(safetensors.numpy.save(arrays, header))
+    for old in _paths(folder)[:-2]:
+        if old.suffix == _SUFFIX:
+            files.remove(old)
+    return path
+
+
+def latest(folder: Path) -> Checkpoint | None:
+    """The checkpoint of the most epochs, if there is one."""
+    if not (paths := _paths(folder)):
+        return None
+    path = paths[-1]
     try:
-        found = _IMPLIED | dict(json.loads((folder / _IDENTITY).read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
+        return Checkpoint(path, int(path.stem), *(_read_v1 if path.is_dir() else _read)(path))
+    except InputError:
+        raise
+    except Exception as error:  # safetensors, Orbax and TensorStore raise many kinds of error.
         raise InputError(
-            f"{folder} has checkpoints but no readable {_IDENTITY}. {remedy}"
+            f"The checkpoint {path} is damaged ({type(error).__name__}: {error}). "
+            "Delete it to go on from the one before."
         ) from error
-    for name, value in wanted.items():
-        if found.get(name) != value:
-            raise InputError(
-                f"The checkpoints in {folder} are of another {name}: "
-                f"{_difference(found.get(name), value)}. {remedy}"
-            )
 
 
-def _difference(found: Any, wanted: Any) -> str:
-    if isinstance(found, list) and isinstance(wanted, list):
-        if len(found) != len(wanted):
-            return f"they have {len(found)} entries, and this run has {len(wanted)}"
-        found, wanted = next(pair for pair in zip(found, wanted, strict=True) if pair[0] != pair[1])
-    return f"they have {found!r}, and this run has {wanted!r}"
+def set_aside(folder: Path) -> Path:
+    """Renames a folder of checkpoints, so that a run starts again, and returns its new name."""
+    names = (folder.with_name(f"{folder.name}.earlier-{n}") for n in itertools.count(1))
+    return folder.rename(next(name for name in names if not name.exists()))
+
+
+def _paths(folder: Path) -> list[Path]:
+    found = (path for path in folder.glob("*") if path.name.removesuffix(_SUFFIX).isdecimal())
+    return sorted(found, key=lambda path: int(path.stem))
+
+
+def _digest(arrays: dict[str, np.ndarray]) -> str:
+    return runtime.digest(*(arrays[name].astype(np.float32) for name in sorted(arrays)))
+
+
+def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    with safetensors.safe_open(path, "numpy") as file:
+        record = files.parse_record(file.metadata()["tagjax"], path, "checkpoint", FORMAT_VERSION)
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if _digest(arrays) != record["digest"]:
+        raise ValueError("its arrays have changed")
+    return arrays, record["notes"]
+
+
+def _read_v1(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Version 1 is an Orbax folder beside run.json. It has no record of its code or its time."""
+    import orbax.checkpoint as ocp
+
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})  # No other host is waited for.
+    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(), multiprocessing_options=alone) as reader:
+        tree = reader.restore((path / "arrays").absolute())
+    if "mu" in tree:  # Adam's moments had names, where other optimisers' arrays had numbers.
+        moments = [x for part in (tree.pop("mu"), tree.pop("nu")) for _, x in sorted(part.items())]
+        tree["optimizer"] = {f"{i:05}": x for i, x in enumerate([tree["count"], *moments])}
+    arrays = {name: x for key in tree for name, x in trees.flatten(tree[key], key).items()}
+    identity = {
+        "cell": "lstm",
+        "optimizer": "adam",
+        "dtype": "float32",
+    }  # Before they were options.
+    identity |= json.loads((path.parent / "run.json").read_bytes())
+    return arrays, json.loads((path / "notes" / "metadata").read_bytes()) | {"identity": identity}

@@ -12,8 +12,7 @@ from tagjax.backbones import find
 from tagjax.methods.contract import Training
 from tagjax.methods.ria import finetuning, training
 from tagjax.methods.ria.options import Options
-from tagjax.numerics import batching, neighbors, sharding
-from tests.accelerator import as_on_accelerator
+from tagjax.numerics import neighbors, sharding
 from tests.helpers import clustered
 
 RIA = {"hidden": 24, "embedding": 8, "epochs": 1, "refit": False}
@@ -32,10 +31,9 @@ def fine_tuned(features, tags):
     data = Training({"features": features}, types.as_tags(tags), tuple(map(str, range(20))), 0)
     frozen, encoder = training.Run(data, Options(**RIA)), Flatten(features.shape[1])
     pixels = np.float32(features[:, :12]).reshape(-1, 2, 2, 3)
-    decoder = frozen.start().state.weights
-    with as_on_accelerator(), batching.limit(16):
-        run = finetuning.FineTuning(frozen, decoder, encoder, lambda x: list(pixels[x]), 1, 1e-3)
-        moment = run.train().state.optimizer[0].mu["backbone/linear/kernel"]
+    first = finetuning.Annotator(encoder, frozen.start().state.module)
+    run = finetuning.FineTuning(frozen, first, lambda x: list(pixels[x]), 1, 1e-3)
+    moment = run.train().state.optimizer[0].mu.backbone.linear.kernel[...]
     assert np.abs(moment).max() > 1e-3
     return moment
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from tagjax.errors import check_count
-from tagjax.methods.ria.folded import Folded
-from tagjax.methods.ria.network import Carry, Decoder
-from tagjax.numerics import batching
+from tagjax.methods.ria.network import Decoder
+from tagjax.methods.ria.recurrence import Carry
+from tagjax.numerics import sharding
 
 _NEGLIGIBLE = 8.0  # A prefix this far below the likeliest, in log probability, is not grown.
 _TINY = 1e-30
@@ -51,7 +51,7 @@ class _Beam(NamedTuple):
 
 
 class _BeamSearch(NamedTuple):
-    decoder: Decoder | Folded
+    decoder: Decoder
     condition: Condition
 
     def start(self, features: Array, width: int, length: int = 0) -> _Beam:
@@ -126,7 +126,8 @@ class _BeamSearch(NamedTuple):
     def _advance(self, arrays: tuple[Carry, Array], token: Array, active: Array) -> Any:
         """The carry and logits one step on, a tile at a time. Only active prefixes cost time."""
         rows, count = active.size, active.sum()
-        large, small = _tiles()
+        large = sharding.rows_per_call(64, 1024)  # Large tiles, then small ones for the rest.
+        small = -(-large // 4)
         (chosen,) = jnp.nonzero(active.ravel(), size=rows + large, fill_value=rows)
 
         def one_tile(size: int, state: tuple[Array, Any]) -> tuple[Array, Any]:
@@ -164,9 +165,7 @@ def decode(decoder: Decoder, features: Array, *, beam: int = 1, max_tags: int = 
     return search.finish(search.start(features, beam, max_tags)).tokens[:, 0]
 
 
-def likeliest(
-    decoder: Decoder | Folded, features: Array, condition: Condition, width: int = 1
-) -> Array:
+def likeliest(decoder: Decoder, features: Array, condition: Condition, width: int = 1) -> Array:
     """The best sequence under `condition` in a beam of `width`.
 
     Returns [q, n]: for each tag in the sequence its probability when emitted, and 0 for the rest.
@@ -175,9 +174,7 @@ def likeliest(
     return search.finish(search.start(features, width)).emitted[:, 0]
 
 
-def marginals(
-    decoder: Decoder | Folded, features: Array, condition: Condition, width: int
-) -> Array:
+def marginals(decoder: Decoder, features: Array, condition: Condition, width: int) -> Array:
     """Each tag's probability of appearing in the sequence, [q, n].
 
     Every continuation that leaves the beam, by STOP or by being pruned, ends there and counts with
@@ -209,11 +206,6 @@ def marginals(
     start = search.start(features, width), zero_mass, zero_mass[:, 0]
     _, log_mass, log_total = jax.lax.while_loop(lambda state: state[0].active.any(), step, start)
     return jnp.minimum(jnp.exp(log_mass - log_total[:, None]), 1)
-
-
-def _tiles() -> tuple[int, int]:
-    """The rows that the cell advances at once: large tiles, then small ones for the rest."""
-    return (64, 16) if batching.on_cpu() else (1024, 256)
 
 
 def _append(by_tag: Array, for_stop: Array) -> Array:

@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from flax import nnx
 from jax import Array
 
 from tagjax import types
 from tagjax.methods.contract import Query
 from tagjax.methods.ria import decoding
-from tagjax.methods.ria.folded import Folded, fold
-from tagjax.methods.ria.network import Decoder, LSTMCell
-from tagjax.methods.ria.options import Options
-from tagjax.methods.ria.weights import Architecture, Weights, build
+from tagjax.methods.ria.options import Options, TrainingOptions
+from tagjax.methods.ria.steps import Architecture
+from tagjax.methods.ria.weights import Weights, with_weights
 from tagjax.numerics import sharding
 from tagjax.numerics.kernel import KernelMap, map_features
 from tagjax.numerics.projection import Scaling, scale
@@ -22,36 +22,16 @@ from tagjax.numerics.ranking import best_tags
 _MAX_IMAGES, _MAX_ROWS, _MAX_CELLS = 256, 2048, 1 << 22
 _MIN_PRIOR = 1e-6
 
-Arranged = Folded | Weights  # The arrays to decode with.
-
 
 class State(NamedTuple):
     """A trained RIA: the feature transforms, the decoder and statistics of the training tags."""
 
     kernel: KernelMap | None
     scaling: Scaling
-    decoder: Folded | None  # With the LSTM cell.
+    weights: Weights  # The decoder's.
     ranks: np.ndarray  # [n]; each tag's place in the training order.
     frequencies: np.ndarray  # [n]
     longest: int  # The most tags on a training image.
-    weights: Weights | None = None  # With any other cell.
-
-
-def arrange(weights: Weights, architecture: Architecture) -> Arranged:
-    """The arrays to decode with: an LSTM's are folded."""
-    return fold(weights) if architecture.cell is LSTMCell else weights
-
-
-def decoder_of(arrays: Arranged, architecture: Architecture) -> Decoder | Folded:
-    """What `decoding` takes, from what `arrange` returned."""
-    if isinstance(arrays, Folded):
-        return arrays.rounded(architecture.dtype)
-    return build(arrays, architecture)
-
-
-def batch_size(n: int, width: int) -> int:
-    """The images that a CPU decodes at once, with n tags and a beam of `width`."""
-    return int(np.clip(min(_MAX_ROWS, _MAX_CELLS // n) // width, 1, _MAX_IMAGES))
 
 
 def inputs(state: State, features: types.Blocks) -> np.ndarray:
@@ -60,8 +40,19 @@ def inputs(state: State, features: types.Blocks) -> np.ndarray:
 
 
 def score(state: State, options: Options, query: Query) -> np.ndarray:
-    """Each tag's probability of appearing in the sequence given that the known tags do, [q, n]."""
-    return _run(decoding.marginals, state, options, query, options.beam, 0, 2 * state.longest)
+    """Each tag's probability of appearing in the sequence given that the known tags do, [q, n].
+
+    With a `known_weight` below 1, it is a geometric mean of that and the unconditional one.
+    """
+    weight, limits = options.known_weight, (options.beam, 0, 2 * state.longest)
+    if weight == 1:
+        return _run(decoding.marginals, state, options, query, *limits)
+    unconditioned = query._replace(known=types.no_tags(*query.known.shape))
+    scores = _run(decoding.marginals, state, options, unconditioned, *limits)
+    if weight:
+        given = _run(decoding.marginals, state, options, query, *limits)
+        scores = scores ** (1 - weight) * given**weight
+    return scores
 
 
 def choose(
@@ -71,7 +62,7 @@ def choose(
     if (query.self_index >= 0).any():
         warnings.warn(
             "RIA cannot leave an image out: it learnt these images' tags as if they were whole, so "
-            "it finds few more. Use lsr to complete the images that a model was fitted on.",
+            "it finds few more. With calibrate=True, each is scored by a fold that did not see it.",
             stacklevel=2,
         )
     if options.decoding == "marginal":
@@ -84,9 +75,7 @@ def choose(
 
     width = 1 if options.decoding == "greedy" else options.beam
     if top is None:
-        scores = _run(decoding.likeliest, state, options, query, width, 0, max_tags)
-        new = (scores > 0) & (query.known.toarray() == 0)
-        return best_tags(scores, query.known, new.sum(axis=1))
+        return likeliest(state, options, query, width, max_tags)
     # To force k more tags into a sequence that is nearly whole would ask the model for sequences
     # unlike any that it has seen, so a partly tagged image gets its k likeliest tags.
     partly = types.counts(query.known) > 0
@@ -96,10 +85,19 @@ def choose(
     return best_tags(scores, query.known, top)
 
 
+def likeliest(
+    state: State, options: TrainingOptions, query: Query, width: int, max_tags: int
+) -> types.Suggestions:
+    """The new tags of each image's best sequence in a beam of `width`."""
+    scores = _run(decoding.likeliest, state, options, query, width, 0, max_tags)
+    new = (scores > 0) & (query.known.toarray() == 0)
+    return best_tags(scores, query.known, new.sum(axis=1))
+
+
 def _run(
     decode: Callable[..., Array],
     state: State,
-    options: Options,
+    options: Any,
     query: Query,
     width: int,
     min_tags: int,
@@ -112,7 +110,9 @@ def _run(
         return log_prior
     if (partly := types.counts(query.known) > 0).any():
         unconditioned = query.take(partly)._replace(known=types.no_tags(partly.sum(), n))
-        log_prior[partly] = np.log(np.maximum(score(state, options, unconditioned), _MIN_PRIOR))
+        limits = options.beam, 0, 2 * state.longest
+        prior = _run(decoding.marginals, state, options, unconditioned, *limits)
+        log_prior[partly] = np.log(np.maximum(prior, _MIN_PRIOR))
     by_image = (
         inputs(state, query.features),
         query.known.toarray() > 0,
@@ -124,9 +124,9 @@ def _run(
         _apply,
         by_image,
         state.ranks,
-        state.decoder or state.weights,
-        size=batch_size(n, width),
-        architecture=Architecture.of(options),
+        state.weights,
+        size=int(np.clip(min(_MAX_ROWS, _MAX_CELLS // n) // width, 1, _MAX_IMAGES)),
+        architecture=Architecture.of(options, len(state.scaling.mean), n),
         decode=decode,
         width=width,
     )
@@ -140,10 +140,12 @@ def _apply(
     min_tags: Array,
     max_tags: Array,
     ranks: Array,
-    arrays: Arranged,
+    weights: Weights,
     architecture: Architecture,
     decode: Callable[..., Array],
     width: int,
 ) -> Array:
     condition = decoding.Condition(known, log_prior, ranks, min_tags, max_tags)
-    return decode(decoder_of(arrays, architecture), features, condition, width)
+    return decode(
+        with_weights(nnx.eval_shape(architecture.new), weights), features, condition, width
+    )

@@ -1,6 +1,5 @@
 """The decoder as a Flax module: image projection, tag embedding, recurrent cell and head."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,19 +9,17 @@ from flax import nnx
 from jax import Array
 
 from tagjax.errors import check_choice
+from tagjax.methods.ria import recurrence
+from tagjax.methods.ria.recurrence import Carry, Packing
 from tagjax.numerics import products
 
-Carry = Any  # A cell's state: arrays [batch, ...], the last of which is the hidden state h.
 Cell = Callable[..., nnx.RNNCellBase]  # Called as cell(inputs, hidden, rngs=rngs).
 
 _UNIT_NORMAL = nnx.initializers.normal(1.0)
 
 
 class LSTMCell(nnx.OptimizedLSTMCell):
-    """Flax's LSTM cell, equations 2 to 7, with a forget gate whose bias starts at 1.
-
-    The bias belongs to the input's layer, so that a token's whole part of the gates is one row.
-    """
+    """Flax's LSTM cell, equations 2 to 7, with a forget gate whose bias starts at 1."""
 
     def __init__(self, inputs: int, hidden: int, *, rngs: nnx.Rngs):
         zeros = nnx.initializers.zeros
@@ -85,21 +82,39 @@ class Decoder(nnx.Module):
         if dtype == "bfloat16":
             set_product(self, _bfloat16_product)
 
-    def __call__(self, features: Array, tokens: Array, key: Array | None = None) -> Array:
+    def __call__(
+        self,
+        features: Array,
+        tokens: Array,
+        key: Array | None = None,
+        packing: Packing | None = None,
+    ) -> Array:
         """The teacher-forced logits [batch, steps, n + 1]: at each step, those of the next token.
 
         Args:
             features: [batch, dim]
             tokens: [batch, steps]; the input at each step, which is START and then the tags.
             key: A random key, which turns dropout on.
+            packing: With it, padding is skipped, and the logits are [tokens, n + 1] at its places.
         """
         mode: dict[str, Any] = {"deterministic": True}
         if key is not None:
             mode = {"deterministic": False, "rngs": nnx.Rngs(key)}
+        batch, steps = tokens.shape
         carry = self.first_carry(self.input_dropout(features, **mode))
-        inputs = self.embed(jnp.asarray(tokens).T)
-        _, outputs = jax.lax.scan(lambda carry, x: self.cell(carry, x), carry, inputs)
-        return self.logits(outputs.swapaxes(0, 1), functools.partial(self.dropout, **mode))
+        bounds = packing or Packing((batch,) * steps, min(tokens.size, self.tags + 1))
+        outputs = self.scan(carry, jnp.asarray(tokens)[bounds.places], bounds)
+        logits = self.logits(outputs, lambda x: self.dropout(x, **mode))
+        return logits if packing else logits.reshape(steps, batch, -1).swapaxes(0, 1)
+
+    def scan(self, carry: Carry, tokens: Array, packing: Packing) -> Array:
+        """The cell's outputs [tokens, H], for the tokens at the packing's places."""
+        cell, widths = self.cell, packing.widths
+        if type(cell) is not LSTMCell or LSTMCell.__call__ is not nnx.OptimizedLSTMCell.__call__:
+            return recurrence.scan(cell, widths, carry, self.embed(tokens))
+        # Flax's LSTM reads a token only through its input layer, which every use of it can share.
+        distinct, index = jnp.unique(tokens, return_inverse=True, size=packing.distinct)
+        return recurrence.scan_gates(cell, widths, carry, cell.dense_i(self.embed(distinct))[index])
 
     def first_carry(self, features: Array) -> Carry:
         """The cell's initial state, with the projection of features [batch, dim] as h."""
@@ -126,13 +141,6 @@ def set_product(module: nnx.Module, dot_general: Callable[..., Array]) -> None:
     for _, layer in nnx.iter_graph(module):
         if isinstance(layer, nnx.Linear):
             layer.dot_general = dot_general
-
-
-def lstm_step(gates: Array, c: Array) -> tuple[Array, Array]:
-    """`LSTMCell`'s next c and h from the inputs [batch, 4H] of its gates, for the faster paths."""
-    i, f, g, o = jnp.split(gates, 4, axis=-1)
-    c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
-    return c, jax.nn.sigmoid(o) * jnp.tanh(c)
 
 
 def _bfloat16_product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:

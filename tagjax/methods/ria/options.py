@@ -51,6 +51,9 @@ class Options(TrainingOptions):
 
     decoding: str = contract.one_of("greedy", "beam", "marginal")
     beam: int = 16  # The prefixes kept by "beam", and in working out tags' probabilities.
+    # In `score`, the power of a tag's probability given the known tags; that without them has the
+    # rest. With real owners' tags, the conditional one is mostly noise.
+    known_weight: float = contract.between(1.0, high=1)
     # For "marginal": the probability that a tag of mean frequency must reach, and the power of a
     # tag's frequency that the threshold scales with.
     threshold: float = contract.between(0.2, high=1)

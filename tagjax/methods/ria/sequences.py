@@ -1,54 +1,24 @@
 """Tag sets -> ordered sequences -> batches with next to no padding.
 
-With n tags, token n is START as an input and STOP as a target. A batch's sequences are sorted by
-length, so step t needs only the first `widths[t]` of them, and the steps are laid end to end.
-Images are assigned to the batches by length, so that the same widths fit every batch.
+With n tags, token n is START as an input and STOP as a target.
 """
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from tagjax import types
 from tagjax.errors import check_choice
+from tagjax.methods.ria.recurrence import Packing
 from tagjax.numerics.sparse import pad_rows
-from tagjax.numerics.sparse import ranks as places
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """The teacher-forcing inputs and targets of some images, with their steps laid end to end."""
+class Batches(NamedTuple):
+    """Some batches of one shape, each with its longest sequence first."""
 
-    rows: np.ndarray  # [widths[0]]; which images, longest first.
-    distinct: np.ndarray  # The input tokens that occur, padded.
-    inputs: np.ndarray  # [tokens]; indices into `distinct`.
-    targets: np.ndarray  # [tokens, choices]
-    weights: np.ndarray  # [tokens, choices]; each target's weight in the loss, 0 for padding.
-    widths: tuple[int, ...] = dataclasses.field(metadata={"static": True})
-
-    def shard(self, device: Any, devices: int) -> tuple["Batch", Array, Array]:
-        """Every `devices`-th image from `device` on, with their places among rows and tokens."""
-        widths = np.array(self.widths)
-        narrow = -(-widths // devices)
-        step, lane = np.repeat(np.arange(len(widths)), narrow), places(narrow) * devices + device
-        tokens = (np.cumsum(widths) - widths)[step] + jnp.minimum(lane, widths[step] - 1)
-        images, real = tokens[: narrow[0]], (lane < widths[step])[:, None]
-        parts = self.rows, self.inputs, self.targets, self.weights
-        rows, inputs, targets, weights = map(jnp.asarray, parts)
-        fields = (
-            rows[images],
-            self.distinct,
-            inputs[tokens],
-            targets[tokens],
-            real * weights[tokens],
-        )
-        return Batch(*fields, tuple(narrow.tolist())), images, tokens  # type: ignore[arg-type]
+    rows: np.ndarray  # [batches, size]; which images.
+    targets: np.ndarray  # [batches, size, steps]; a row of -1 is padding.
 
 
 def ordered_tags(
@@ -96,41 +66,25 @@ def sequences(tags: types.Tags, ranks: np.ndarray, rng: np.random.Generator) -> 
 
 
 def batches(
-    sequences: np.ndarray, stop: int, size: int, rng: np.random.Generator, any_next: bool = False
-) -> list[Batch]:
-    """One epoch's batches of at most `size` images. `stop` is the token n.
+    sequences: np.ndarray, stop: int, size: int, rng: np.random.Generator
+) -> tuple[Batches, Packing]:
+    """One epoch's batches of at most `size` images, and their bounds. `stop` is the token n.
 
-    With `any_next`, a step's target is not the next tag but all that remain, equally weighted.
+    The images are dealt out by length, so that the same tight widths fit every batch.
     """
     lengths = (sequences != stop).sum(axis=1) + 1
-    count = -(-len(lengths) // size)
-    longest_first = np.lexsort((rng.random(len(lengths)), -lengths))
-    steps = np.arange(sequences.shape[1])
-    needed = -(-(lengths[:, None] > steps).sum(axis=0) // count)
-    widths = np.minimum(-(-needed // 4) * 4, needed[0])  # Steps of equal width share a scan.
-    step, lane = np.nonzero(np.arange(widths[0]) < widths[:, None])
-    ahead = step[:, None] + (steps[:-1] if any_next else steps[:1])
+    count, steps = -(-len(lengths) // size), lengths.max()
+    needed = -(-(lengths[:, None] > np.arange(steps)[None]).sum(axis=0) // count)
+    unit = np.where(needed > 4, max(needed[0] // 8, 4), 4)  # Steps of equal width share a scan.
+    widths = np.minimum(-(-needed // unit) * unit, needed[0])
+    dealt = np.full(needed[0] * count, -1, np.int32)
+    dealt[: len(lengths)] = np.lexsort((rng.random(len(lengths)), -lengths))
+    rows = dealt.reshape(-1, count).T[rng.permutation(count)]
 
-    assigned = [longest_first[first::count] for first in rng.permutation(count)]
-    # The table is sized by what a batch is likely to need, so that every epoch has the same shapes.
+    # The bound is what a batch is likely to need, so that every epoch has the same one.
     p = 1 - (1 - 1 / count) ** np.bincount(sequences.ravel())  # That a token is in a batch.
     likely = p.sum() + 3.5 * np.sqrt(p @ (1 - p))
-    most_distinct = max(int(likely), *(len(np.unique(sequences[rows])) for rows in assigned))
-    table_size = min(-(-most_distinct // 16) * 16, stop + 1)
-
-    def batch(rows: np.ndarray) -> Batch:
-        padded = np.resize(rows, widths[0])
-        images = padded[lane]
-        real = (lane < len(rows)) & (step < lengths[images])
-        previous = np.where(real & (step > 0), sequences[images, step - 1], stop)
-        distinct, inputs = np.unique(previous, return_inverse=True)
-        targets = sequences[images[:, None], np.minimum(ahead, steps[-1])]
-        wanted = targets != stop
-        wanted[:, 0] = True
-        weights = real[:, None] * wanted / wanted.sum(axis=1, keepdims=True) / len(rows)
-        distinct = np.resize(distinct, table_size)
-        return Batch(
-            padded, distinct, inputs, targets, weights.astype(np.float32), tuple(widths.tolist())
-        )
-
-    return [batch(rows) for rows in assigned]
+    distinct = max(int(likely), *(len(np.unique(sequences[each])) for each in rows))
+    targets = np.where(rows[..., None] < 0, -1, sequences[rows, :steps])
+    packing = Packing(tuple(widths.tolist()), min(-(-distinct // 16) * 16, stop + 1))
+    return Batches(rows.clip(0), targets), packing

@@ -1,4 +1,4 @@
-"""The compiled steps of a training run: on packed batches, and over the devices of all hosts."""
+"""The compiled parts of a run: a new decoder, and `train_step` on many batches over all devices."""
 
 import dataclasses
 import functools
@@ -10,55 +10,74 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 from jax import Array
+from jax.sharding import NamedSharding
 
-from tagjax.methods.ria import network, packed
+from tagjax.methods.ria import network, objective
 from tagjax.methods.ria.options import OPTIMIZERS, TrainingOptions
-from tagjax.methods.ria.sequences import Batch
-from tagjax.methods.ria.weights import Architecture, Weights, build, weights_of
-from tagjax.numerics import sharding
+from tagjax.methods.ria.recurrence import Packing
+from tagjax.methods.ria.sequences import Batches
+from tagjax.numerics import products
 
-_STATIC = {"static": True}
+
+class Architecture(NamedTuple):
+    """The arguments of a `Decoder`."""
+
+    sizes: tuple[int, int, int, int]
+    cell: network.Cell
+    dropout: float
+    input_dropout: float
+    dtype: str
+
+    @classmethod
+    def of(cls, options: TrainingOptions, dim: int, tags: int) -> "Architecture":
+        """The decoder that `options` describe, for so many features and tags."""
+        sizes, cell = (dim, tags, options.hidden, options.embedding), network.CELLS[options.cell]
+        return cls(sizes, cell, options.dropout, options.input_dropout, options.dtype)
+
+    def new(self, key: Array | int = 0) -> network.Decoder:
+        """A decoder with random weights. In bfloat16, its gradient's products are rounded too."""
+        rates: dict[str, Any] = {"dropout": self.dropout, "input_dropout": self.input_dropout}
+        decoder = network.Decoder(*self.sizes, nnx.Rngs(key), cell=self.cell, **rates)
+        if self.dtype == "bfloat16":
+            network.set_product(decoder, _bfloat16_product)
+        return decoder
 
 
 class TrainState(NamedTuple):
-    """The weights and the optimiser's state."""
+    """The module in training, and the optimiser's state."""
 
-    weights: Weights
-    average: Weights | None  # Their moving average, if one is kept.
+    module: Any
+    average: Any  # The module with the moving average of its weights, or None.
     optimizer: optax.OptState
     steps: Array  # How many have been taken.
 
     @property
-    def result(self) -> Weights:
-        """The weights to decode with: the moving average, if one is kept."""
-        return self.average or self.weights
+    def result(self) -> Any:
+        """The module to decode with: the moving average, if one is kept."""
+        return self.module if self.average is None else self.average
 
 
-@jax.tree_util.register_dataclass
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=("learning_rate", "epsilon", "averaging"),
+    meta_fields=("make_optimizer", "any_order"),
+)
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The options that a step depends on. Its numbers are data, so a sweep compiles once."""
+    """The options of a step. Its numbers are data, so a sweep of them compiles once."""
 
     learning_rate: float
     epsilon: float
-    dropouts: tuple[float, float]  # On the features, and in the head.
     averaging: float | None
-    architecture: Architecture = dataclasses.field(metadata=_STATIC)
-    make_optimizer: Callable[..., optax.GradientTransformation] = dataclasses.field(
-        metadata=_STATIC
-    )
+    make_optimizer: Callable[..., optax.GradientTransformation]
+    any_order: bool
 
     @classmethod
     def of(cls, options: TrainingOptions) -> "Settings":
         """The settings among `options`."""
-        return cls(
-            float(options.learning_rate),
-            float(options.epsilon),
-            (float(options.input_dropout), float(options.dropout)),
-            float(options.averaging) or None,
-            Architecture.of(options),
-            OPTIMIZERS[options.optimizer],
-        )
+        rates = float(options.learning_rate), float(options.epsilon)
+        averaging = float(options.averaging) or None
+        return cls(*rates, averaging, OPTIMIZERS[options.optimizer], options.order == "free")
 
     @property
     def optimizer(self) -> optax.GradientTransformation:
@@ -68,84 +87,59 @@ class Settings:
         return self.make_optimizer(self.learning_rate)
 
 
-@functools.partial(jax.jit, static_argnames="sizes")
-def init(key: Array, settings: Settings, sizes: tuple[int, int, int, int]) -> TrainState:
-    """The state of a new decoder of `sizes`: the features, tags, hidden state and embedding."""
-    decoder = network.Decoder(*sizes, nnx.Rngs(key), cell=settings.architecture.cell)
-    return from_weights(weights_of(decoder), settings)
+@functools.partial(jax.jit, static_argnames="architecture")
+def init(key: Array, settings: Settings, architecture: Architecture) -> TrainState:
+    """The state of a new decoder."""
+    return start(architecture.new(key), settings)
 
 
 @jax.jit
-def from_weights(weights: Weights, settings: Settings) -> TrainState:
-    """The state at the start of training from `weights`."""
-    average = None if settings.averaging is None else weights
-    return TrainState(weights, average, settings.optimizer.init(weights), jnp.zeros((), jnp.int32))
+def start(module: nnx.Module, settings: Settings) -> TrainState:
+    """The state before the first step."""
+    average = None if settings.averaging is None else module
+    return TrainState(module, average, settings.optimizer.init(module), jnp.zeros((), jnp.int32))
 
 
-def loss(
-    weights: Weights,
-    features: Array,
-    batch: Batch,
-    settings: Settings,
-    key: Array | None = None,
-    *shard: Any,
-) -> Array:
-    """`packed.loss` of the decoder with these weights, for the batch's features [images, dim]."""
-    decoder = build(weights, settings.architecture)
-    return packed.loss(decoder, features, batch, key, settings.dropouts, *shard)
+@jax.jit
+def advance(state: TrainState, module: Any, optimizer: Any, settings: Settings) -> TrainState:
+    """The state after a `train_step` that gave this module and this state of the optimiser."""
+    average = state.average
+    if settings.averaging is not None:
+        # Its memory grows with the run, so that a short run is not held back.
+        decay = jnp.minimum(settings.averaging, state.steps / (state.steps + 9))
+        average = optax.incremental_update(module, average, 1 - decay)
+    return TrainState(module, average, optimizer, state.steps + 1)
 
 
-def train_step(
-    state: TrainState, features: Array, batch: Batch, settings: Settings, key: Array
-) -> tuple[TrainState, Array]:
-    """One step of the optimiser, and the loss before it. Each device takes some of the images."""
-
-    def gradients(*arguments: Any) -> tuple[Array, Weights]:
-        devices = sharding.global_mesh().size
-        part = jax.value_and_grad(loss)(*arguments, jax.lax.axis_index(sharding.AXIS), devices)
-        return jax.lax.psum(part, sharding.AXIS) if devices > 1 else part  # It would copy them.
-
-    specs: dict[str, Any] = {
-        "in_specs": sharding.WHOLE,
-        "out_specs": sharding.WHOLE,
-        "check_vma": False,
-    }
-    value, gradient = jax.shard_map(gradients, mesh=sharding.global_mesh(), **specs)(
-        state.weights, features, batch, settings, jax.random.fold_in(key, state.steps)
-    )
-    return update(state, gradient, settings), value
-
-
-@functools.partial(jax.jit, donate_argnums=0)
+@functools.partial(jax.jit, static_argnames=("packing", "split"), donate_argnums=0)
 def train_steps(
-    state: TrainState, features: Array, batches: Batch, count: Array, settings: Settings, key: Array
+    state: TrainState,
+    features: Array,
+    batches: Batches,
+    count: Array,
+    settings: Settings,
+    key: Array,
+    packing: Packing,
+    split: NamedSharding | None = None,
 ) -> tuple[TrainState, Array]:
-    """A step for the first `count` of some stacked batches, and the sum of their losses.
+    """`train_step` on the first `count` batches of `features` [m, dim], and the losses' sum.
 
-    The batches' rows index `features` [m, dim]. One call allocates its working memory once. It
-    reuses `state`'s arrays, so drop those.
+    A batch's images are `split` over the devices. The result reuses `state`'s arrays.
     """
 
     def one(index: Array, carried: tuple[TrainState, Array]) -> tuple[TrainState, Array]:
-        batch = jax.tree.map(lambda stack: stack[index], batches)
-        state, value = train_step(carried[0], features[batch.rows], batch, settings, key)
-        return state, carried[1] + value
+        state, batch = carried[0], (features[batches.rows[index]], batches.targets[index])
+        *trained, loss = objective.train_step(
+            *(state.module, settings.optimizer, state.optimizer),
+            *(jax.lax.with_sharding_constraint(batch, split) if split else batch),
+            jax.random.fold_in(key, state.steps),
+            any_order=settings.any_order,
+            packing=packing,
+        )
+        return advance(state, *trained, settings), carried[1] + loss
 
     return jax.lax.fori_loop(0, count, one, (state, jnp.zeros((), features.dtype)))
 
 
-def update(state: TrainState, gradient: Weights, settings: Settings) -> TrainState:
-    """Applies one step of the optimiser, and updates the moving average."""
-    updates, optimizer = settings.optimizer.update(gradient, state.optimizer, state.weights)
-    weights, average = optax.apply_updates(state.weights, updates), state.average
-    if settings.averaging is not None:
-        # Its memory grows with the run, so that a short run is not held back.
-        decay = jnp.minimum(settings.averaging, state.steps / (state.steps + 9))
-        average = optax.incremental_update(weights, average, 1 - decay)
-    return TrainState(weights, average, optimizer, state.steps + 1)
-
-
-@jax.jit
-def is_finite(weights: Weights) -> Array:
-    """Whether every weight is finite."""
-    return jnp.array([jnp.isfinite(array).all() for array in weights.values()]).all()
+def _bfloat16_product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    return products.bfloat16_matmul(x, kernel)

@@ -6,26 +6,28 @@ Every random draw is a function of the seed and the epoch, so a resumed run repe
 """
 
 import collections
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding
 from tqdm import tqdm
 
 from tagjax import types
 from tagjax.errors import InputError
-from tagjax.evaluation import protocols
-from tagjax.methods.contract import Method, Training
-from tagjax.methods.ria import inference, sequences, steps
-from tagjax.methods.ria.folded import Folded
+from tagjax.evaluation import metrics, protocols
+from tagjax.methods.contract import Method, Query, Training
+from tagjax.methods.ria import inference, migration, objective, sequences, steps
+from tagjax.methods.ria.network import Decoder
 from tagjax.methods.ria.options import Options, TrainingOptions
+from tagjax.methods.ria.recurrence import Packing
+from tagjax.methods.ria.sequences import Batches
 from tagjax.methods.ria.steps import TrainState
-from tagjax.methods.ria.validation import Validator
-from tagjax.methods.ria.weights import Weights
+from tagjax.methods.ria.weights import weights_of
 from tagjax.numerics import batching, sharding
 from tagjax.numerics.kernel import fit_kernel_map, map_features
 from tagjax.numerics.projection import fit_scaling, scale
@@ -43,14 +45,14 @@ class Progress(NamedTuple):
     """All that a run needs to go on. Its arrays stay on the device."""
 
     state: TrainState
-    kept: Weights | None  # The best epoch's weights so far, where they will be the result.
+    kept: Any  # The best epoch's module so far, where it will be the result; or None.
     curves: list[dict[str, float]]  # The first stage's measures, an entry an epoch.
     epochs_done: int  # Of both stages.
 
     @property
-    def result(self) -> Weights:
-        """The weights to decode with, if the run ended here."""
-        return self.kept or self.state.result
+    def result(self) -> Any:
+        """The module to decode with, if the run ended here."""
+        return self.state.result if self.kept is None else self.kept
 
 
 class Run:
@@ -71,21 +73,26 @@ class Run:
         if options.kernel:  # Validation images are no anchors, as new images will not be.
             anchors = np.random.default_rng(training.seed).permutation(self.fitting)
             self.kernel = fit_kernel_map(training.features, options.kernel, anchors)
-        features = map_features(self.kernel, training.features)
-        self.scaling = fit_scaling(features, options.input_scale)
-        self.dim = len(self.scaling.mean)
-        self._validation_inputs = sharding.replicate(
-            scale(self.scaling, types.take(features, self.validation))
-        )
-        self._features = features
+        self._features = map_features(self.kernel, training.features)
+        self.scaling = fit_scaling(self._features, options.input_scale)
+        self.architecture = steps.Architecture.of(options, len(self.scaling.mean), tags.shape[1])
         self.ranks = sequences.tag_ranks(options.order, tags, training.vocabulary)
 
     def start(self) -> Progress:
         """The progress before the first epoch."""
-        n, options = len(self.training.vocabulary), self.options
-        sizes = self.dim, n, options.hidden, options.embedding
-        state = steps.init(self.key, self.settings, sizes)
+        state = steps.init(self.key, self.settings, self.architecture)
         return Progress(state, None if self.refits else state.result, [], 0)
+
+    def program(self) -> str:
+        """What training computes, as text. It changes with the cell, module, loss or optimiser."""
+        batches, packing = self.batches(self.everything[:2], 0, 2)
+
+        def train(key: jax.Array, settings: steps.Settings, inputs: jax.Array) -> Any:
+            state = steps.init(key, settings, self.architecture)
+            return steps.train_steps(state, inputs, batches, 1, settings, key, packing)
+
+        inputs = jax.ShapeDtypeStruct((2, len(self.scaling.mean)), np.float32)
+        return program_text(train, self.key, self.settings, inputs)
 
     def epochs(self, progress: Progress, agree: Agree = dict) -> Iterator[Progress]:
         """The progress after each epoch that is left."""
@@ -122,14 +129,15 @@ class Run:
         every = itertools.chain([progress], self.epochs(progress, agree))
         return collections.deque(every, maxlen=1).pop()
 
-    def annotator(self, weights: Weights) -> inference.State:
-        """The method's state, with a decoder of these weights."""
-        tags = self.training.tags
-        arrays = inference.arrange(sharding.replicate(weights), self.settings.architecture)
-        arrays = sharding.fetch(arrays)
-        folded, others = (arrays, None) if isinstance(arrays, Folded) else (None, arrays)
+    def decoder(self, module: Any) -> Decoder:
+        """The decoder of the module in training."""
+        return module
+
+    def annotator(self, module: Any) -> inference.State:
+        """The method's state, with the module's decoder."""
+        tags, weights = self.training.tags, sharding.fetch(weights_of(self.decoder(module)))
         statistics = self.ranks, types.frequencies(tags), int(types.counts(tags).max())
-        return inference.State(self.kernel, self.scaling, folded, *statistics, others)
+        return inference.State(self.kernel, self.scaling, weights, *statistics)
 
     def kept_epoch(self, curves: list[dict[str, float]]) -> int:
         """The best epoch on the validation images, from 1. Of equals, that with the least loss."""
@@ -142,68 +150,85 @@ class Run:
         known = self.refits and len(progress.curves) == self.options.epochs
         return self.options.epochs + (self.kept_epoch(progress.curves) if known else 0)
 
-    def batches(self, rows: np.ndarray, epoch: int, size: int) -> list[sequences.Batch]:
+    def batches(self, rows: np.ndarray, epoch: int, size: int) -> tuple[Batches, Packing]:
         """An epoch's batches of at most `size` of the training images `rows`."""
         seed, order, tags = self.training.seed, self.options.order, self.training.tags
         draw = np.random.default_rng([seed, 0 if order == "random" else epoch, 1])
         ordered = sequences.sequences(tags, self.ranks, draw)[rows]
-        ordered = ordered[:, : types.counts(tags)[rows].max() + 1]
         shuffle = np.random.default_rng([seed, epoch, 2])
-        return sequences.batches(ordered, tags.shape[1], size, shuffle, any_next=order == "free")
+        batches, packing = sequences.batches(ordered, tags.shape[1], size, shuffle)
+        return batches._replace(rows=rows[batches.rows]), packing
 
     def epoch(self, state: TrainState, rows: np.ndarray, epoch: int) -> tuple[TrainState, float]:
         """Trains for one epoch on the images `rows`. Returns the new state and the mean loss."""
         size = min(self.options.batch_size, -(-len(rows) // _MIN_BATCHES))
-        state = self.place(state)
-        batches, losses = self.batches(rows, epoch, size), []
-        for part in batching.slices(len(batches), _STEPS_PER_CALL):
-            state, loss = self.learn(state, rows, batches[part])
-            losses.append(loss)
-        state, mean = sharding.local_copy(state), float(sum(jax.device_get(losses))) / len(batches)
+        batches, packing = self.batches(rows, epoch, size)
+        state, total = self.learn(state, batches, packing)
+        mean = total / len(batches.rows)
         tags = self.training.tags
         uniform = (tags.nnz / tags.shape[0] + 1) * np.log(tags.shape[1] + 1)
-        finite = jax.device_get(steps.is_finite(state.weights))
-        if not (finite and mean < _DIVERGED * uniform):
+        if not (jax.device_get(_is_finite(state.module)) and mean < _DIVERGED * uniform):
             raise InputError(
                 f"Training diverged in epoch {epoch + 1}: the loss is {mean:.3g}, where a uniform "
                 f"guess has {uniform:.3g}. Lower learning_rate from {self.options.learning_rate}."
             )
         return state, mean
 
-    def place(self, state: TrainState) -> TrainState:
-        """A copy on every device, which `train_steps` may overwrite."""
-        return sharding.replicate_globally(state)
-
     def learn(
-        self, state: TrainState, rows: np.ndarray, batches: list[sequences.Batch]
-    ) -> tuple[TrainState, jax.Array]:
-        """A step for each of some batches of `rows`, and the sum of their losses."""
-        stack = jax.tree.map(
-            lambda *arrays: batching.pad(np.stack(arrays), _STEPS_PER_CALL), *batches
-        )
-        stack = dataclasses.replace(stack, rows=rows[stack.rows])
-        given = sharding.replicate_globally((stack, len(batches), self.settings, self.key))
-        return steps.train_steps(state, self.inputs, *given)
+        self, state: TrainState, batches: Batches, packing: Packing
+    ) -> tuple[TrainState, float]:
+        """A step for each batch, on the devices of all hosts, and the sum of the losses."""
+        state, losses = sharding.replicate_globally(state), []  # A copy, which is overwritten.
+        split = NamedSharding(sharding.global_mesh(), sharding.SPLIT)
+        for part in batching.slices(len(batches.rows), _STEPS_PER_CALL):
+            some = Batches(*(batching.pad(array[part], _STEPS_PER_CALL) for array in batches))
+            given = some, part.stop - part.start, self.settings, self.key
+            state, loss = steps.train_steps(
+                state, self.inputs, *sharding.replicate_globally(given), packing, split
+            )
+            losses.append(loss)
+        state, losses = sharding.local_copy((state, losses))
+        return state, float(sum(jax.device_get(losses)))
 
     @functools.cached_property
     def inputs(self) -> jax.Array:
         """The decoder's inputs [m, dim] for the training images, on every device."""
         return sharding.replicate_globally(scale(self.scaling, self._features))
 
-    def validation_inputs(self, weights: Weights) -> tuple[Weights, jax.Array]:
-        """The decoder's weights, and its inputs [v, dim] for the validation images."""
-        return weights, self._validation_inputs
+    def validation_features(self, module: Any) -> types.Blocks:
+        """The validation images' features, after any kernel map."""
+        return types.take(self._features, self.validation)
 
-    @functools.cached_property
-    def _validator(self) -> Validator:
-        rows, tags = self.validation, self.training.tags
-        batches, longest = self.batches(rows, 0, 256), int(types.counts(tags).max())
-        return Validator(tags[rows], batches, self.settings, 2 * longest)
-
-    def _validate(self, weights: Weights) -> dict[str, float]:
-        if not len(self.validation):
+    def _validate(self, module: Any) -> dict[str, float]:
+        """The loss on the validation images, and the annotation measures of greedy decoding."""
+        if not len(rows := self.validation):
             return {}
-        return self._validator.measure(*self.validation_inputs(weights))
+        truth, features = self.training.tags[rows], self.validation_features(module)
+        state = self.annotator(module)._replace(kernel=None)
+        query = Query(features, types.no_tags(*truth.shape), np.full(len(rows), -1))
+        found = inference.likeliest(state, self.options, query, 1, 2 * state.longest)
+
+        batches, packing = self.batches(rows, 0, 256)
+        inputs = scale(self.scaling, features)[np.searchsorted(rows, batches.rows)]
+        arrays = sharding.replicate((self.decoder(module), inputs, batches.targets))
+        loss = jax.device_get(_mean_loss(*arrays, self.settings.any_order, packing))
+        return {"loss": float(loss)} | metrics.annotation_metrics(found, truth)
+
+
+def program_text(function: Callable[..., Any], *arguments: Any) -> str:
+    """The function as a CPU's StableHLO, which holds its constants and none of its source."""
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cpu",)).as_text()
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _mean_loss(decoder: Any, inputs: Any, targets: Any, any_order: bool, packing: Packing) -> Any:
+    loss = functools.partial(objective.loss, decoder, any_order=any_order, packing=packing)
+    return jax.lax.map(lambda batch: loss(*batch), (inputs, targets)).mean()
+
+
+@jax.jit
+def _is_finite(module: Any) -> jax.Array:
+    return jnp.array([jnp.isfinite(x).all() for x in jax.tree.leaves(module)]).all()
 
 
 def fit(training: Training, options: TrainingOptions) -> inference.State:
@@ -212,4 +237,11 @@ def fit(training: Training, options: TrainingOptions) -> inference.State:
     return run.annotator(run.train().result)
 
 
-METHOD = Method(Options, inference.State, fit, inference.score, choose=inference.choose)
+METHOD = Method(
+    Options,
+    inference.State,
+    fit,
+    inference.score,
+    choose=inference.choose,
+    migrate=migration.unfold,
+)

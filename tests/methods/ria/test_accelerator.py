@@ -6,12 +6,11 @@ import re
 import jax
 import numpy as np
 import optax
-import pytest
 
 import tagjax
 from tagjax import ria
 from tagjax.api import runtime
-from tagjax.methods.ria import decoding, folded, sequences, steps
+from tagjax.methods.ria import decoding, sequences, steps
 from tagjax.methods.ria.options import Options
 from tagjax.numerics import batching
 from tests.accelerator import as_on_accelerator
@@ -46,22 +45,21 @@ def test_the_features_are_uploaded_once_and_the_weights_never():
 
 
 def test_a_runs_kernels_lower_with_every_product_in_bfloat16():
-    key, settings = jax.random.key(0), steps.Settings.of(Options(dtype="bfloat16"))
-    init = functools.partial(steps.init, key, settings, (16, 20, 8, 4))
+    options = Options(hidden=8, embedding=4, dtype="bfloat16")
+    key, settings = jax.random.key(0), steps.Settings.of(options)
+    init = functools.partial(steps.init, key, settings, steps.Architecture.of(options, 16, 20))
     assert not products(init)
     state = jax.eval_shape(init)
-    (batch,) = sequences.batches(TARGETS, 20, 13, np.random.default_rng(0))
-    stack = jax.tree.map(lambda array: array[None], batch)
-    found = products(steps.train_steps, state, FEATURES, stack, 1, settings, key)
+    batches, packing = sequences.batches(TARGETS, 20, 13, np.random.default_rng(0))
+    train = functools.partial(steps.train_steps, packing=packing)
+    found = products(train, state, FEATURES, batches, 1, settings, key)
     assert found == {("bf16", "bf16")}
 
-    def marginals(arrays):
+    def marginals(module):
         condition = decoding.Condition.free(20, np.full(len(FEATURES), 5))
-        return decoding.marginals(arrays.rounded("bfloat16"), FEATURES, condition, 2)
+        return decoding.marginals(module, FEATURES, condition, 2)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batching, "on_cpu", lambda: False)
-        assert products(marginals, jax.eval_shape(folded.fold, state.weights)) == found
+    assert products(marginals, state.module) == found
 
 
 def test_the_public_functions_lower():

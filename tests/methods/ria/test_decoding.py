@@ -9,21 +9,19 @@ import torch
 
 from tagjax import types
 from tagjax.methods.contract import Query
-from tagjax.methods.ria import decoding, folded, inference, steps
-from tagjax.methods.ria.options import Options
+from tagjax.methods.ria import decoding, inference, options, steps
+from tagjax.methods.ria.weights import weights_of
+from tagjax.numerics import sharding
 from tagjax.numerics.projection import Scaling
 from tests.peers import ria_peer
 
 N = 4
-WEIGHTS = jax.device_get(
-    steps.init(jax.random.key(1), steps.Settings.of(Options()), (3, N, 8, 4)).weights
-)
-WEIGHTS = {name: 2 * array for name, array in WEIGHTS.items()}
+Options = functools.partial(options.Options, hidden=8, embedding=4)
+DECODER = jax.jit(steps.Architecture.of(Options(), 3, N).new)(jax.random.key(1))
+WEIGHTS = {name: 2 * np.asarray(array) for name, array in weights_of(DECODER).items()}
 FEATURES = np.random.default_rng(0).normal(size=(12, 3)).astype(np.float32)
 AS_IS = Scaling(np.zeros(3, np.float32), np.ones(3, np.float32))
-STATE = inference.State(
-    None, AS_IS, folded.fold(WEIGHTS), np.zeros(N, int), np.array([1, 1, 9, 9]), N
-)
+STATE = inference.State(None, AS_IS, WEIGHTS, np.zeros(N, int), np.array([1, 1, 9, 9]), N)
 PEER = ria_peer.Annotator(WEIGHTS).eval()
 WIDE = Options(decoding="beam", beam=72)  # There are 65 sequences.
 
@@ -62,6 +60,14 @@ def test_scores_are_the_probabilities_of_appearing_given_the_known_tags(known):
         np.testing.assert_allclose(ours, np.divide(exact, sum(fitting.values())), atol=5e-3)
 
 
+@pytest.mark.parametrize("weight", [0.0, 0.3])
+def test_known_weight_takes_a_geometric_mean_with_the_unconditional_probability(weight):
+    given, without = (inference.score(STATE, WIDE, query(*known)) for known in ((2,), ()))
+    ours = inference.score(STATE, Options(beam=72, known_weight=weight), query(2))
+    np.testing.assert_allclose(ours, given**weight * without ** (1 - weight), rtol=1e-5)
+    assert np.abs(ours - given).max() > 0.05
+
+
 def test_a_tag_that_ranks_before_a_known_one_can_be_found_but_not_the_wrong_way_round():
     ordered = STATE._replace(ranks=np.arange(N))
     for image, ours in enumerate(inference.score(ordered, WIDE, query(2))):
@@ -84,9 +90,9 @@ def test_a_wide_beam_finds_the_likeliest_sequence(known):
 
 
 @pytest.mark.parametrize("most", [1, 2, 20])
-@pytest.mark.parametrize("tiles", [(5, 2), (64, 16)])
-def test_greedy_decoding_matches_pytorchs(most, tiles, monkeypatch):
-    monkeypatch.setattr(decoding, "_tiles", lambda: tiles)
+@pytest.mark.parametrize("tile", [5, 64])
+def test_greedy_decoding_matches_pytorchs(most, tile, monkeypatch):
+    monkeypatch.setattr(sharding, "rows_per_call", lambda *_: tile)
     monkeypatch.setattr(
         decoding, "likeliest", functools.partial(decoding.likeliest)
     )  # Traced anew.
@@ -104,8 +110,8 @@ def test_exactly_k_goes_on_past_stop():
 
 
 def test_marginal_decoding_lowers_the_threshold_for_rare_tags():
-    options = Options(decoding="marginal", beam=72, threshold=0.6, rarity=0.5)
+    marginal = Options(decoding="marginal", beam=72, threshold=0.6, rarity=0.5)
     thresholds = 0.6 * np.sqrt(np.array([1, 1, 9, 9]) / 5)
-    ratios = inference.score(STATE, options, query()) / thresholds
+    ratios = inference.score(STATE, marginal, query()) / thresholds
     expected = [{*np.flatnonzero(row >= 1), row.argmax()} for row in ratios]
-    assert sets(inference.choose(STATE, options, query(), None, 20)) == expected
+    assert sets(inference.choose(STATE, marginal, query(), None, 20)) == expected

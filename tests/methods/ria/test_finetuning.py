@@ -6,11 +6,11 @@ from flax import nnx
 from PIL import Image
 
 import tagjax
-from tagjax import backbones
+from tagjax import backbones, ria
 from tagjax.backbones.convolution import Conv
 from tagjax.config import experiment as make_config
 from tagjax.config import row
-from tagjax.methods.ria import finetuning, steps, training, weights
+from tagjax.methods.ria import finetuning, training, weights
 from tagjax.methods.ria.options import Options
 from tagjax.runner import experiment
 from tests.methods.ria.test_training import DATA, TINY
@@ -33,26 +33,26 @@ def test_a_step_of_vgg16_over_images_of_two_shapes_has_the_gradient_of_the_whole
     pixels = [rng.integers(0, 255, (16, 16 if i % 3 else 32, 3), np.uint8) for i in range(5)]
     data = DATA._replace(features={"features": rng.normal(size=(5, 512))}, tags=DATA.tags[:5])
     frozen = training.Run(data, Options(**TINY, dropout=0.0, input_dropout=0.0, refit=False))
-    decoder = frozen.start().state.weights
-    run = finetuning.FineTuning(
-        frozen, decoder, encoder, lambda rows: [pixels[i] for i in rows], 1, 0.1
-    )
-    (batch,) = run.batches(run.everything, 0, 5)
-    state, loss = run.learn(run.start().state, run.everything, [batch])
+    decoder = frozen.start().state.module
+    first = finetuning.Annotator(encoder, decoder)
+    run = finetuning.FineTuning(frozen, first, lambda rows: [pixels[i] for i in rows], 1, 0.1)
+    batches, packing = run.batches(run.everything, 0, 5)
+    state, loss = run.learn(run.start().state, batches, packing)
 
     def whole(backbone):
-        tuned = weights.with_weights(encoder, backbone)
         stacks = [np.stack([pixels[i] for i in alike]) for alike in ((0, 3), (1, 2, 4))]
-        features = jax.numpy.concatenate(list(map(tuned, stacks)))[
-            np.array([0, 2, 3, 1, 4])[batch.rows]
-        ]
+        rows = np.array([0, 2, 3, 1, 4])[batches.rows[0]]
+        features = jax.numpy.concatenate(list(map(backbone, stacks)))[rows]
         mean, factor = run.scaling
-        return steps.loss(decoder, (features - mean[None]) * factor[None], batch, run.settings)
+        return ria.loss(decoder, (features - mean[None]) * factor[None], batches.targets[0])
 
-    expected, gradient = jax.jit(jax.value_and_grad(whole))(weights.weights_of(encoder))
+    expected, gradient = jax.jit(jax.value_and_grad(whole))(encoder)
+    moments = weights.weights_of(state.optimizer[0].mu)
     assert loss == pytest.approx(float(expected), rel=1e-4)
-    for key, wanted in gradient.items():  # After one step, Adam's first moment is a tenth of it.
-        error = np.linalg.norm(10 * state.optimizer[0].mu[f"backbone/{key}"] - wanted)
+    for key, wanted in weights.weights_of(
+        gradient
+    ).items():  # After one step, ten times the moment.
+        error = np.linalg.norm(10 * moments[f"backbone/{key}"] - wanted)
         assert error < 0.02 * np.linalg.norm(wanted)
 
 

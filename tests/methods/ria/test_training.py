@@ -10,6 +10,7 @@ from tagjax import types
 from tagjax.methods.contract import Training
 from tagjax.methods.ria import sequences, training
 from tagjax.methods.ria.options import ORDERS, Options
+from tagjax.methods.ria.weights import weights_of
 from tests.helpers import clustered
 
 FEATURES, TAGS = clustered()
@@ -42,25 +43,25 @@ def test_a_random_order_is_drawn_once_unless_reshuffled(order, changes):
     run = training.Run(DATA, Options(order=order))
 
     def first_tags(epoch):
-        (batch,) = run.batches(run.everything, epoch, 120)
-        return batch.targets[np.argsort(batch.rows), 0]
+        ((rows,), (targets,)), _ = run.batches(run.everything, epoch, 120)
+        return targets[np.argsort(rows), 0]
 
     assert len(set(first_tags(0))) > 12
     assert (first_tags(0) != first_tags(1)).any() == changes
 
 
-@given(arrays(bool, (23, 9)), st.integers(1, 30), st.booleans())
-def test_an_epoch_has_every_tag_and_stop_once(tags, size, any_next):
+@given(arrays(bool, (23, 9)), st.integers(1, 30))
+def test_an_epoch_has_every_image_once_within_its_packing(tags, size):
     tags[:, 0] |= ~tags.any(axis=1)
     ordered = sequences.sequences(types.as_tags(tags), np.arange(9), np.random.default_rng(0))
-    batches = sequences.batches(ordered, 9, size, np.random.default_rng(0), any_next)
-    seen = np.zeros((23, 10))
-    for batch in batches:
-        rows = batch.rows[np.concatenate([np.arange(width) for width in batch.widths])]
-        np.add.at(seen, (rows[:, None], batch.targets), batch.weights * len(set(batch.rows)))
-        assert batch.widths == batches[0].widths and len(batch.rows) <= size
-    np.testing.assert_allclose(seen.sum(axis=1), tags.sum(axis=1) + 1, rtol=1e-5)
-    np.testing.assert_array_equal(seen > 0, np.c_[tags, np.ones(23)])
+    (rows, targets), packing = sequences.batches(ordered, 9, size, np.random.default_rng(0))
+    real = targets[..., 0] >= 0
+    assert sorted(rows[real]) == list(range(23)) and rows.shape[1] <= size
+    np.testing.assert_array_equal(targets[real], ordered[rows[real]])
+    for batch, is_real in zip(targets, real, strict=True):
+        lengths = ((batch != 9).sum(axis=1) + 1) * is_real
+        assert all((lengths[width:] <= step).all() for step, width in enumerate(packing.widths))
+        assert len(np.unique(batch[is_real])) <= packing.distinct
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,9 @@ def test_the_best_epoch_on_validation_images_is_kept_and_then_trained_again():
         return list(run.epochs(run.start(), agree=lambda _: next(measures)))
 
     history = epochs(run)
-    np.testing.assert_equal(*jax.device_get((history[-1].result, history[2].state.result)))
+    np.testing.assert_equal(
+        *(jax.device_get(weights_of(x)) for x in (history[-1].result, history[2].state.result))
+    )
     refitted = epochs(training.Run(DATA, Options(**TINY)))
     assert len(refitted) == 8 + 3 and refitted[-1].state.steps == 3 * 15
 
