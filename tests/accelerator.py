@@ -8,7 +8,7 @@ from unittest import mock
 import jax
 import numpy as np
 
-from tagjax.numerics import batching
+from tagjax.numerics import sharding
 
 
 @contextlib.contextmanager
@@ -26,7 +26,7 @@ def as_on_accelerator() -> Iterator[list[int]]:
         return put(arrays, *arguments, **options)
 
     with (
-        mock.patch.object(batching, "on_cpu", lambda: False),
+        mock.patch.object(sharding, "_on_cpu", lambda: False),
         mock.patch.object(jax, "device_put", counted),
     ):
         jax.config.update(guard, "disallow")

@@ -19,7 +19,7 @@ from tagjax.errors import InputError, check_choice
 from tagjax.io.datasets import guillaumin
 from tagjax.io.photos import images
 from tagjax.io.storage import cache_limit, feature_cache
-from tagjax.numerics import batching, products
+from tagjax.numerics import batching, products, sharding
 from tagjax.numerics.projection import normalize_rows
 from tagjax.types import Collection, from_backbone
 
@@ -168,7 +168,7 @@ def _compute(
         pixels = batching.pad(np.stack([pixels for _, pixels in batch]), size)
         return [name for name, _ in batch], np.asarray(network(pixels))[: len(batch)]
 
-    return batching.device_map(compute, _batches(decoded, size))
+    return sharding.device_map(compute, _batches(decoded, size))
 
 
 def _batches(decoded: Iterable[_Decoded], size: int) -> Iterator[list[_Decoded]]:

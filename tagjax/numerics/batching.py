@@ -19,11 +19,6 @@ _NUMPY_ROWS = 4096
 _CHUNK_SIZE = contextvars.ContextVar("chunk_size", default=0)
 
 
-def on_cpu() -> bool:
-    """Whether JAX's default backend is the CPU."""
-    return jax.default_backend() == "cpu"
-
-
 def cores() -> int:
     """The number of CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -42,12 +37,6 @@ def limit(chunk_size: int) -> Iterator[None]:
 def chunk_size() -> int:
     """The `limit` that is in force, or 0."""
     return _CHUNK_SIZE.get()
-
-
-def rows_per_call(for_cpu: int, for_accelerator: int) -> int:
-    """The rows that one device gets in a call: the number for its kind, within any `limit`."""
-    size = for_cpu if on_cpu() else for_accelerator
-    return min(size, _CHUNK_SIZE.get() or size)
 
 
 def slices(count: int, size: int) -> list[slice]:
@@ -94,12 +83,3 @@ def parallel_map(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-
-
-def device_map(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """`parallel_map` for calls that each hold device memory, and wait for their result.
-
-    XLA runs a loop of small operations on one core, so a CPU is kept busy by a call a core. An
-    accelerator needs two: one that it runs, and one that the host prepares.
-    """
-    return parallel_map(function, items, None if on_cpu() else 2)

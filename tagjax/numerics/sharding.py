@@ -41,7 +41,7 @@ def global_mesh() -> Mesh:
 
 
 def _on_cpu() -> bool:
-    return batching.on_cpu()
+    return jax.default_backend() == "cpu"
 
 
 def choose(for_cpu: T, for_accelerator: T) -> T:

@@ -74,9 +74,9 @@ class Fitter:
     def _once(self, key: Any, train: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
         """What the first training with this key returned, and its seconds, before a resume too."""
         if key not in self._trained and self._trainer:
-            started, trained = time.perf_counter(), train(*arguments)
+            trained = train(*arguments)
             *_, history = self._trainer.histories.values()
-            self._trained[key] = trained, getattr(history, "seconds", time.perf_counter() - started)
+            self._trained[key] = trained, history.seconds
         return self._trained[key]
 
 

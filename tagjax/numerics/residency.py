@@ -1,5 +1,0 @@
-"""Moved to `sharding`."""
-
-from tagjax.numerics.sharding import fits, kept
-
-__all__ = ["fits", "kept"]
