@@ -1,4 +1,4 @@
-"""RIA with order-free training on kernel features. Validation results: docs/ria.md.
+"""RIA with order-free training on kernel features. Results: docs/ria.md.
 
 python -m tagjax.main --config=configs/ria_corel_free.py
 """

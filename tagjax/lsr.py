@@ -7,9 +7,10 @@ from tagjax.methods.lsr.objectives import (
     tag_objective,
     tag_vector_objective,
 )
-from tagjax.methods.lsr.solvers import proximal_gradient, solve_image, solve_tag
+from tagjax.methods.lsr.solvers import solve_image, solve_tag
 from tagjax.methods.lsr.tag_solver import solve_tags
 from tagjax.numerics.prox import group_threshold, soft_threshold
+from tagjax.numerics.proximal_gradient import proximal_gradient
 
 __all__ = [
     "feature_objective",

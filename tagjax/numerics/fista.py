@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+MAX_STEPS = 2000
 _TINY = 1e-30
 # The step grows by a tenth whenever the curvature along the last move allows it. Near a sparse
 # solution that curvature is far below the Hessian's norm, which a fixed step would have to respect.

@@ -10,10 +10,10 @@ from jax import Array
 
 from tagjax import types
 from tagjax.errors import InputError, check_count
-from tagjax.methods.lsr import checks, problems
+from tagjax.methods.lsr import problems
 from tagjax.methods.lsr.options import MAX_STEPS, TOL
 from tagjax.methods.lsr.problems import Custom, Penalties
-from tagjax.numerics import batching, fista, prox, reuse, sharding, tag_rows
+from tagjax.numerics import batching, checks, fista, prox, reuse, sharding, tag_rows
 from tagjax.numerics.sharding import Rows
 from tagjax.numerics.sparse import RowLists, bucket, gather, interleave, list_rows, scatter_sum
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tagjax.methods import contract
+from tagjax.numerics.fista import MAX_STEPS
 
 TOL = 2e-5
-MAX_STEPS = 2000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

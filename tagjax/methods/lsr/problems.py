@@ -77,14 +77,15 @@ class Image:
         self.strengths = jax.grad(self.smooth, 1)(zeros, zeros[:, 0])
         # The group prox needs one step for all of beta; alpha's follow its atoms' lengths.
         of_beta = penalties.mu * gather(1 + (_E2 - 1) * tags, groups.group) @ groups.present / k
-        of_alpha = jnp.sum(atoms**2, axis=1) + penalties.ridge
+        of_alpha = jnp.diag(self._terms.gram) + penalties.ridge
         diagonal = 2 * (jnp.stack([of_alpha, jnp.full(k, of_beta)]) + penalties.nu)
         self.diagonal = jnp.where(diagonal > 0, diagonal, 1)
 
     def smooth(self, x: Array, norms: Any = (0, 0)) -> Array:
         """The objective, with `norms` in place of the sparse norms of alpha and beta."""
         alpha, beta = x
-        terms = dataclasses.replace(self._terms, l1=(alpha, norms[0]), l21=(beta, norms[1]))
+        l1, l21 = (alpha, norms[0]), (beta, self._terms.atom_tags, norms[1])
+        terms = dataclasses.replace(self._terms, l1=l1, l21=l21)
         return self.custom.objective((alpha, beta), *self._arguments, terms=terms)
 
     def shrink(self, point: Array, step: Array, dual: Array, *limits: Any) -> fista.Proximal:

@@ -11,17 +11,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from tagjax.methods.lsr import checks, objectives, problems
+from tagjax.methods.lsr import objectives, problems
 from tagjax.methods.lsr.options import MAX_STEPS
 from tagjax.methods.lsr.problems import Custom, Penalties
 from tagjax.methods.lsr.terms import PLAIN, Terms
-from tagjax.numerics import fista, implicit, prox
-
-# Tighter than the drivers', because a derivative needs to know which weights are zero.
-_TOL = 1e-8
+from tagjax.numerics import checks, fista, implicit, prox
+from tagjax.numerics.proximal_gradient import TOL
 
 
 class ImageWeights(NamedTuple):
@@ -45,16 +42,6 @@ class TagWeights(NamedTuple):
     kink: Array
 
 
-class Minimizer(NamedTuple):
-    """What `proximal_gradient` found, in the form of its start, and how the solve ended."""
-
-    x: Any
-    converged: Array
-    steps: Array
-    residual: Array
-    kink: Array
-
-
 def solve_image(
     features: ArrayLike,
     tags: ArrayLike,
@@ -68,7 +55,7 @@ def solve_image(
     *,
     extra: Callable[[Array, Array], Array] | None = None,
     prox: Callable[..., Any] | None = None,
-    tol: ArrayLike = _TOL,
+    tol: ArrayLike = TOL,
     max_steps: ArrayLike = MAX_STEPS,
 ) -> ImageWeights:
     """Minimises `image_objective`, equation 4, for one image.
@@ -105,7 +92,7 @@ def solve_tag(
     other_columns: ArrayLike,
     xi: ArrayLike = 5.0,
     *,
-    tol: ArrayLike = _TOL,
+    tol: ArrayLike = TOL,
     max_steps: ArrayLike = MAX_STEPS,
 ) -> TagWeights:
     """Minimises `tag_objective`, equation 6, for one tag. Gamma is differentiable in all three.
@@ -121,55 +108,6 @@ def solve_tag(
         column=(column, "images"), other_columns=(other_columns, "images, other tags")
     )
     return _solve_tag(*arrays, jnp.asarray(xi, arrays[0].dtype), tol, max_steps)
-
-
-@jax.default_matmul_precision("highest")
-def proximal_gradient(
-    smooth: Callable[[Any], Array],
-    prox: Callable[[Any, Array], Any],
-    start: Any,
-    *,
-    tol: ArrayLike = _TOL,
-    max_steps: ArrayLike = MAX_STEPS,
-) -> Minimizer:
-    """Minimises smooth(x) + penalty(x), both convex, by the iteration that solves LSR's equations.
-
-    The minimiser is differentiable in every array that `smooth` and `prox` close over.
-
-    Args:
-        smooth: x -> a scalar that JAX can differentiate.
-        prox: (point, step) -> argmin_x |x - point|^2 / (2 step) + penalty(x), for a scalar step.
-        start: The first x: an array, or a pytree of arrays.
-        tol: The solve stops when its estimated gap to the optimum is at most tol |smooth(x)|.
-        max_steps: Otherwise it stops after this many steps, and has not `converged`.
-    """
-    checks.check_settings(max_steps, tol=tol)
-    first, unravel = ravel_pytree(jax.tree.map(lambda x: 1.0 * jnp.asarray(x), start))
-
-    def function(x: Array) -> Array:
-        return smooth(unravel(x)).astype(x.dtype)
-
-    def shrink(point: Array, step: Array) -> Array:
-        return ravel_pytree(prox(unravel(point), step))[0].astype(point.dtype)
-
-    def shrink_block(point: Array, step: Array, *_: Any) -> fista.Proximal:
-        return fista.Proximal(shrink(point[0], step[0, 0])[None], jnp.zeros((), point.dtype))
-
-    # The curvature along random signs estimates the mean of the Hessian's diagonal.
-    signs = jax.random.rademacher(jax.random.key(0), first.shape, first.dtype)
-    curvature = jnp.mean(signs * jax.jvp(jax.grad(function), (first,), (signs,))[1])
-    usable = jnp.isfinite(curvature) & (curvature > 0)
-    curvature = jax.lax.stop_gradient(jnp.where(usable, curvature, 1))
-    found = fista.minimize(
-        *(lambda x: function(x[0]), shrink_block, fista.unsolved(first[None])),
-        *(curvature.reshape(1, 1), tol, max_steps),
-        near_quadratic=False,
-    )
-    (x,), residual, steps, relative, *_ = jax.lax.stop_gradient(found)
-    step = 1 / (curvature * relative[0, 0])
-    kink = implicit.at_kink(lambda point: shrink(point, step), x - step * jax.grad(function)(x), x)
-    x = implicit.fixed_point(lambda x: shrink(x - step * jax.grad(function)(x), step), x)
-    return Minimizer(unravel(x), residual <= tol, steps, residual, kink)
 
 
 @functools.partial(jax.jit, static_argnames="custom")
@@ -198,17 +136,17 @@ def _solve_image(
 
     def objective(x: Array, norms: Any = None) -> Array:
         alpha, beta = x
-        terms = PLAIN if norms is None else Terms(l1=(alpha, norms[0]), l21=(beta, norms[1]))
+        terms = (
+            PLAIN if norms is None else Terms(l1=(alpha, norms[0]), l21=(beta, atom_tags, norms[1]))
+        )
         return custom.objective((alpha, beta), *arrays, *penalties, terms=terms)
 
     def update(x: Array) -> Array:
         gradient, strengths = jax.grad(objective, (0, 1))(x, jnp.zeros(2, x.dtype))
 
         def penalty(point: Any, step: Array) -> Array:
-            alpha = prox.soft_threshold(point[0], step * strengths[0])
-            return jnp.stack(
-                [alpha, prox.group_threshold(point[1], step * strengths[1], atom_tags)]
-            )
+            beta = prox.group_threshold(point[1], step * strengths[1], atom_tags)
+            return jnp.stack([prox.soft_threshold(point[0], step * strengths[0]), beta])
 
         return custom.shrink(x - step * gradient, step, penalty)
 
@@ -227,9 +165,8 @@ def _solve_tag(
 ) -> TagWeights:
     tau, others, fixed_xi = jax.lax.stop_gradient((column, other_columns, xi))
     squares = jnp.sum(others**2, axis=0), tau**2 @ others**2
-    found = problems.minimize_tag(
-        tau, others, True, *squares, PLAIN, None, fixed_xi, tol, max_steps
-    )
+    settings = None, fixed_xi, tol, max_steps
+    found = problems.minimize_tag(tau, others, True, *squares, PLAIN, *settings)
     (x,), diagonal = found.x, jnp.where(squares[0] > 0, 2 * sum(squares), 1)
 
     def objective(gamma: Array, norm: Any = None) -> Array:

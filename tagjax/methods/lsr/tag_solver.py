@@ -6,7 +6,6 @@ with it. No step touches an image without one of the block's tags.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -17,23 +16,21 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.errors import check_count
-from tagjax.methods.lsr import checks, problems
+from tagjax.methods.lsr import problems
 from tagjax.methods.lsr.options import MAX_STEPS, TOL
 from tagjax.methods.lsr.terms import TagTerms
-from tagjax.numerics import batching, fista, reuse, sharding
+from tagjax.numerics import batching, checks, fista, reuse, sharding
 from tagjax.numerics.sparse import (
     RowLists,
     Runs,
     bucket,
     gather,
-    interleave,
     list_rows,
     multiply,
-    scatter_add,
-    scatter_sum,
     to_row_lists,
     to_runs,
 )
+from tagjax.numerics.tag_blocks import Blocks, make_blocks
 
 _LANES = "tags"  # The axis of a block's `vmap`.
 # Entries of D_j in one pass. A CPU's page stays in its cache; an accelerator's holds a block.
@@ -48,15 +45,6 @@ class TagSolution(NamedTuple):
     converged: np.ndarray  # [n]
     steps: np.ndarray  # [n]
     residual: np.ndarray  # [n]; the estimated gap to the optimum, relative to the objective.
-
-
-class Blocks(NamedTuple):
-    """The problems of some blocks of tags. Their D_j, stacked, are lists of non-zeros in pages."""
-
-    tags: Array  # [blocks, width]; -1 for padding.
-    pages: Array  # [blocks, 2]; each block's first page, and the one after its last.
-    row: Array  # [pages, entries]; a row of the page, which holds whole rows.
-    place: Array  # [pages, entries]; the weight it multiplies, in gamma [n, width] flattened.
 
 
 def solve_tags(
@@ -101,10 +89,8 @@ def _solve_all(by_image: types.Tags, xi: float, tol: float, max_steps: int) -> T
     # A page takes the rows that start on it, so it has room for one more.
     entries = 64 * ((page + types.counts(by_image).max(initial=0)) // 64 + 1)
     counts = to_runs(cooccurrence), frequencies, to_row_lists(by_tag)
-    shared, m = (
-        sharding.replicate((*counts, xi, tol, max_steps)),
-        1 << by_image.shape[0].bit_length(),
-    )
+    shared = sharding.replicate((*counts, xi, tol, max_steps))
+    m = 1 << by_image.shape[0].bit_length()
     memo = reuse.memo(by_image)
 
     def prepare(call: np.ndarray) -> Blocks:
@@ -129,39 +115,6 @@ def _solve_all(by_image: types.Tags, xi: float, tol: float, max_steps: int) -> T
     values, *places = map(np.concatenate, zip(*sharding.device_map(solve, calls), strict=True))
     gamma = sparse.csr_array((values, tuple(places)), (n, n))
     return TagSolution(gamma, residual <= np.float32(tol), steps, residual)
-
-
-def make_blocks(
-    by_image: types.Tags, by_tag: types.Tags, tags: np.ndarray, page: int, shape: tuple[int, int]
-) -> Blocks:
-    """The problems of `tags` [blocks, width], in pages of `shape` with about `page` entries."""
-    places, lengths, rows = _stack(by_image, by_tag, tags)
-    ends = np.append(0, np.cumsum(lengths))
-    edges = ends[np.append(0, np.cumsum(rows))]
-    pages = np.append(0, np.cumsum(np.diff(edges) // page + 1))
-    on_page, start = np.divmod(ends[:-1] + np.repeat(pages[:-1] * page - edges[:-1], rows), page)
-
-    # Padding points at the block's first tag's weight on itself, which stays zero.
-    place, row = np.zeros((2, *shape), np.int32)
-    place[: pages[-1]] = np.repeat(tags[:, :1].clip(0) * tags.shape[1], np.diff(pages), axis=0)
-    used = np.arange(shape[1]) < np.bincount(on_page, lengths, shape[0]).astype(int)[:, None]
-    place[used], row[used] = places, np.repeat(start.astype(np.int32), lengths)
-    ranges = np.stack([pages[:-1], pages[1:]], axis=1).astype(np.int32)
-    return Blocks._make((tags, ranges, interleave(row), interleave(place)))
-
-
-def _stack(
-    by_image: types.Tags, by_tag: types.Tags, tags: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The D_j of `tags`, less column j: entries' places, rows' lengths, and blocks' rows."""
-    width, flat = tags.shape[1], tags.ravel()
-    uses = np.append(types.counts(by_tag), 0)[flat]
-    stack = by_image[by_tag[flat[flat >= 0]].indices]
-    sizes = np.diff(stack.indptr[np.append(0, np.cumsum(uses))])
-    places, others = stack.indices, stack.indices != np.repeat(flat, sizes)
-    places *= width
-    places += np.repeat(np.arange(len(flat), dtype=np.int32) % width, sizes)
-    return places[others], types.counts(stack) - 1, uses.reshape(tags.shape).sum(axis=1)
 
 
 def _share_out(frequencies: np.ndarray, entries: float, devices: int) -> np.ndarray:
@@ -206,37 +159,20 @@ def _solve_shares(
     dense = jnp.zeros((m, len(every)), jnp.float32).at[image, tag_of].max(present * 1.0)
 
     def solve(tag: Array, pages: Array, earlier: fista.Solution | None) -> fista.Solution:
-        lane, size = jax.lax.axis_index(_LANES), len(every) * blocks.tags.shape[1]
-
-        def add_pages(values: Callable[[Array, Array], Array]) -> Array:
-            def add(page: Array, sums: Array) -> Array:
-                row, place = blocks.row[page], blocks.place[page]
-                return scatter_add(sums, place, values(row, place))
-
-            zeros = jnp.zeros(size, jnp.float32)
-            return jax.lax.fori_loop(pages[0], pages[1], add, zeros).reshape(len(every), -1)
+        lane = jax.lax.axis_index(_LANES)
 
         def product(x: Array, of_all: float, of_own: float) -> Array:
-            # The lanes pool their vectors as columns, along which a sparse product vectorises.
+            def times(x: Array) -> Array:
+                return of_all * multiply(cooccurrence, x) + of_own * blocks.multiply(pages, x)
+
+            # The lanes pool their vectors as columns, along which a sparse product vectorises. The
+            # branch saves the product at the start, and keeps XLA from fusing the transposes.
             pooled = jax.lax.all_gather(x, _LANES, axis=1)
-
-            def times(pooled: Array) -> Array:
-                def reconstruct(row: Array, place: Array) -> Array:
-                    return gather(scatter_sum(gather(pooled.ravel(), place), row, len(row)), row)
-
-                return of_all * multiply(cooccurrence, pooled) + of_own * add_pages(reconstruct)
-
-            # The branch saves the product at the start, and keeps XLA from fusing the transposes.
             return gather(jax.lax.cond(pooled.any(), times, jnp.zeros_like, pooled).T, lane)
 
-        counts = gather(add_pages(lambda row, _: jnp.ones(len(row), jnp.float32)).T, lane)
-        terms = TagTerms(
-            column=dense[:, tag],
-            columns=dense,
-            product=product,
-            counts=counts,
-            frequency=jnp.where(tag >= 0, frequencies[tag], 0),
-        )
+        counts = gather(blocks.counts(pages, len(every)).T, lane)
+        frequency = jnp.where(tag >= 0, frequencies[tag], 0)
+        terms = TagTerms(dense[:, tag], dense, product, counts, frequency)
         arrays = terms.column, dense, (every != tag) & (tag >= 0), frequencies, counts
         return problems.minimize_tag(*arrays, terms, earlier, *settings)
 

@@ -25,7 +25,7 @@ class Terms:
 
     # The weights whose norm is left to a prox, and the number that stands in for it.
     l1: tuple[Any, Any] = (None, 0)
-    l21: tuple[Any, Any] = (None, 0)
+    l21: tuple[Any, Any, Any] = (None, None, 0)  # With the groups between them.
 
     def lasso(self, weights: Any) -> Array:
         """|weights|_1. An objective may only add a multiple of it."""
@@ -33,8 +33,8 @@ class Terms:
 
     def group_lasso(self, weights: Any, atom_tags: Any) -> Array:
         """sum_i |g_i|, where g_i holds the weights of the atoms with tag i. Likewise."""
-        if weights is self.l21[0]:
-            return self.l21[1]
+        if weights is self.l21[0] and atom_tags is self.l21[1]:
+            return self.l21[2]
         squares = self.combine(jnp.square(weights), atom_tags)
         return jnp.sum(jnp.sqrt(jnp.where(squares > 0, squares, 1)), where=squares > 0)
 
@@ -67,7 +67,7 @@ class Quadratic(NamedTuple):
         return (2 * x - fixed) @ self.product(fixed) + x @ self.linear + self.constant
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class ImageTerms(Terms):
     """One image's terms, from its neighbours' Gram matrix and a list of their tags."""
 
@@ -75,7 +75,8 @@ class ImageTerms(Terms):
     atoms: Array
     atom_tags: Array
     groups: prox.Groups  # The ones of `atom_tags`.
-    gram: Quadratic
+    gram: Array
+    error: Quadratic
 
     @classmethod
     def of(cls, features: Array, atoms: Array, groups: prox.Groups) -> "ImageTerms":
@@ -83,10 +84,10 @@ class ImageTerms(Terms):
         # The Gram matrix is symmetric, so three of its four blocks are enough.
         top, bottom = jnp.split(atoms, [len(atoms) // 32 * 16])
         corner = top @ bottom.T
-        matrix = jnp.block([[top @ top.T, corner], [corner.T, bottom @ bottom.T]])
-        gram = Quadratic(lambda x: matrix @ x, -2 * (atoms @ features), features @ features)
+        gram = jnp.block([[top @ top.T, corner], [corner.T, bottom @ bottom.T]])
+        error = Quadratic(lambda x: gram @ x, -2 * (atoms @ features), features @ features)
         atom_tags = groups.dense(len(atoms))  # Never computed, unless an edit reads it.
-        return cls(features=features, atoms=atoms, atom_tags=atom_tags, groups=groups, gram=gram)
+        return cls(features, atoms, atom_tags, groups, gram, error)
 
     def combine(self, weights: Any, atoms: Any) -> Array:
         if atoms is self.atom_tags:
@@ -95,11 +96,11 @@ class ImageTerms(Terms):
 
     def squared_error(self, target: Any, weights: Any, atoms: Any) -> Array:
         if target is self.features and atoms is self.atoms:
-            return self.gram(weights)
+            return self.error(weights)
         return super().squared_error(target, weights, atoms)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True)
 class TagTerms(Terms):
     """One tag's terms, from co-occurrence counts: those of all images, and of its own."""
 

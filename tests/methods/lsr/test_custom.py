@@ -92,22 +92,25 @@ def test_an_own_term_and_prox_reach_the_solution_its_gradient_and_fit():
     assert_all_three_solve(22, constrained, extra=extra, prox=nonnegative)
 
 
-def test_a_prox_without_the_penalty_replaces_it_and_may_close_over_arrays():
+def test_a_prox_without_the_penalty_replaces_it_and_both_may_close_over_arrays():
     features, _, atoms, _ = arrays = problem(22)
 
     def alpha(limit):
         def box(point, step):
             return tuple(row.clip(-limit, limit) for row in point)
 
-        return lsr.solve_image(*arrays, mu=0.0, nu=0.0, ridge=1.0, prox=box).alpha
+        def extra(alpha, _):
+            return 10 * limit * jnp.sum(alpha**2)
+
+        return lsr.solve_image(*arrays, mu=0.0, nu=0.0, prox=box, extra=extra).alpha
 
     def peer(limit):
         x = cp.Variable(22)
-        cost = cp.sum_squares(features - x @ atoms) + cp.sum_squares(x)
+        cost = cp.sum_squares(features - x @ atoms) + 10 * limit * cp.sum_squares(x)
         cp.Problem(cp.Minimize(cost), [cp.abs(x) <= limit]).solve(cp.CLARABEL)
         return x.value
 
-    ours, slopes = jax.jit(lambda limit: jax.jvp(alpha, (limit,), (1.0,)))(0.1)
+    ours, slopes = jax.jit(jax.jacrev(lambda limit: (alpha(limit),) * 2, has_aux=True))(0.1)[::-1]
     np.testing.assert_allclose(ours, peer(0.1), atol=1e-3)
     np.testing.assert_allclose(slopes, (peer(0.1001) - peer(0.0999)) / 2e-4, atol=0.02)
 

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from tagjax import types
 from tagjax.errors import InputError, check_count, check_number
-from tagjax.methods.lsr.options import FeatureOptions
 
 
 def as_floats(**arrays: tuple[Any, str]) -> list[Array]:
@@ -34,7 +33,9 @@ def as_floats(**arrays: tuple[Any, str]) -> list[Array]:
 
 def check_settings(max_steps: Any, extra: Any = None, prox: Any = None, **numbers: Any) -> None:
     """Refuses negative penalties and tolerances, and a bad step limit, unless they are traced."""
-    FeatureOptions(extra=extra, prox=prox)
+    for name, function in {"extra": extra, "prox": prox}.items():
+        if not (function is None or callable(function)):
+            raise InputError(f"{name} must be a function or None, not {function!r}.")
     for name, value in numbers.items():
         if not isinstance(value, jax.core.Tracer):
             check_number(name, value)
