@@ -165,8 +165,8 @@ def _solve_tag(
 ) -> TagWeights:
     tau, others, fixed_xi = jax.lax.stop_gradient((column, other_columns, xi))
     squares = jnp.sum(others**2, axis=0), tau**2 @ others**2
-    settings = None, fixed_xi, tol, max_steps
-    found = problems.minimize_tag(tau, others, True, *squares, PLAIN, *settings)
+    arrays = tau, others, True, *squares
+    found = problems.minimize_tag(*arrays, PLAIN, None, fixed_xi, tol, max_steps)
     (x,), diagonal = found.x, jnp.where(squares[0] > 0, 2 * sum(squares), 1)
 
     def objective(gamma: Array, norm: Any = None) -> Array:
