@@ -66,11 +66,8 @@ def marker_in(folder: Path | str) -> Marker | None:
     data = collect.read_file(path)
     if b"tagjax source" not in data and not (folder / SUGGESTIONS).exists():
         return None  # A folder of images may have a file of that name.
-    record = files.parse_record(data, path, "source", FORMAT_VERSION)
-    try:
-        return msgspec.convert(record | {"path": folder}, Marker)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path} is damaged ({error}); restore it from a backup.") from error
+    record = migration.header(data, path, "source", FORMAT_VERSION)
+    return migration.convert(record | {"path": folder}, Marker, path)
 
 
 def earlier_markers_within(source: Path | str) -> list[Marker]:
@@ -104,7 +101,9 @@ def source_of(marker: Marker) -> Path | str:
 
 def catalogue_of(marker: Marker, source: Path | str) -> Path | None:
     """The catalogue that a DIR names, if that is still there and is of `source`."""
-    if not (marker.catalogue and (path := Path(marker.catalogue)).exists()):
+    if not (path := Path(marker.catalogue)).is_file():
+        if marker.catalogue:
+            warnings.warn(f"Cannot find {path}, which held this DIR's answers.", stacklevel=1)
         return None
     is_elsewhere = path.parent != finding.data_folder()
     is_its = finding.scope_of(source, finding.peek(path).source) is not None

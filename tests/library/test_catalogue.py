@@ -60,6 +60,18 @@ def test_damage_is_named_nothing_is_changed_and_the_backup_mends_it(before, phot
     assert snapshot(photos) == before
 
 
+def test_a_dir_tells_when_its_catalogue_and_the_backups_are_gone(before, photos):
+    shutil.rmtree((path := catalogue_of(photos)).parent)
+    assert f"Cannot find {path}" in command("apply", "out").err
+
+
+def test_a_moved_dir_takes_its_completed_table_along(suggest, photos):
+    out = suggest({"t.csv": "image,tags\na.jpg,\n"}, {"a.jpg": ["sea"]}, photos / "t.csv")
+    apply(out)
+    assert "Restored 1 file" in command("undo", out.rename("moved")).out
+    assert not Path("moved/completed.csv").exists()
+
+
 def test_the_backups_roll_only_when_something_has_changed(before, photos):
     latest, earlier = database.backups(catalogue_of(photos))
     kept = latest.read_bytes()

@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import re
+import warnings
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -103,14 +104,14 @@ class Folder:
         record = self._record("settings")
         names = {"features_file": "features", "model_folder": "model"}
         fields = {names.get(name, name): value for name, value in record.items() if value}
-        return _convert(fields, Settings, self.path / "settings.json")
+        return convert(fields, Settings, self.path / "settings.json")
 
     def entries(self) -> list[_Entry]:
         """The rows of images.json."""
         path = self.path / "images.json"
         if path.exists() and collect.read_file(path).strip() == b"[]":
             return []
-        return _convert(self._record("images").get("images", []), list[_Entry], path)
+        return convert(self._record("images").get("images", []), list[_Entry], path)
 
     def table(self) -> Iterator[tuple[str, str, float]]:
         """The rows of suggestions.csv that are whole. Its owner may have edited it, or cut it."""
@@ -158,7 +159,7 @@ class Folder:
         paths = self.path / "rejected.json", self.path / "answers.jsonl"
         time = max((path.stat().st_mtime for path in paths if path.exists()), default=0)
         pairs = self._record("rejected").get("rejected", [])
-        rejected = set(_convert(pairs, list[tuple[str, str]], paths[0]))
+        rejected = set(convert(pairs, list[tuple[str, str]], paths[0]))
 
         def step(name: str, kind: str, some: Collection[tuple[str, str]]) -> Iterator[Step]:
             made = new_step(kind, ((self._id(image), tag) for image, tag in sorted(some)))
@@ -166,7 +167,7 @@ class Folder:
 
         yield from step(f"rejected {self.digest}", "no", rejected)
         for place, fields in self._lines(paths[1], "answers", 1):
-            x = _convert(fields, _Step, place)
+            x = convert(fields, _Step, place)
             try:
                 tags = state.checked_tags(x.kind.replace("rejected", "no"), x.images, x.tags)
             except ValueError as error:
@@ -221,12 +222,14 @@ class Folder:
             if fields == {"finished": True}:
                 is_finished = True
             elif "state" not in fields:
-                edit = _convert(fields, _Change, place)
+                edit = convert(fields, _Change, place)
                 edits[edit.id] = edit
-            elif (mark := _convert(fields, _Mark, place)).id in edits:
+            elif (mark := convert(fields, _Mark, place)).id in edits:
                 states[mark.id] = mark.state
             else:
                 raise _damaged(place, "it marks a change that is not there")
+        if not is_finished:
+            warnings.warn(f"{path} ends early: its apply was killed, or it was cut.", stacklevel=1)
         return list(edits.values()), states, is_finished
 
     def _table_pairs(
@@ -245,18 +248,18 @@ class Folder:
 
     def _record(self, name: str) -> dict[str, Any]:
         path, version = self.path / f"{name}.json", 2 if name == "source" else 1
-        return _header(collect.read_file(path), path, name, version) if path.exists() else {}
+        return header(collect.read_file(path), path, name, version) if path.exists() else {}
 
     def _lines(self, path: Path, kind: str, version: int) -> Iterator[tuple[str, dict[str, Any]]]:
         if not path.exists():
             return
-        header, *lines = collect.read_file(path).splitlines() or [b""]
-        _header(header, path, kind, version)
+        first, *lines = collect.read_file(path).splitlines() or [b""]
+        header(first, path, kind, version)
         for number, line in enumerate(lines, 2):
             if line.strip():
                 place = f"Line {number} of {path}"
                 try:
-                    yield place, _convert(json.loads(line), dict[str, Any], place)
+                    yield place, convert(json.loads(line), dict[str, Any], place)
                 except (json.JSONDecodeError, UnicodeError) as error:
                     raise _damaged(place, "it is cut short or garbled") from error
 
@@ -268,7 +271,7 @@ def model_origin(folder: Path) -> tuple[str, str]:
     record = files.parse_record(collect.read_file(path), path, "model origin", 1)
     if record.get("model") != json.loads(collect.read_file(folder / "model.json"))["sha256"]:
         return "", ""
-    return _convert([record.get(x) or "" for x in ("backbone", "weights")], tuple[str, str], path)
+    return convert([record.get(x) or "" for x in ("backbone", "weights")], tuple[str, str], path)
 
 
 def _moved_to(edit: _Change, root: Path | None, images: Iterable[str]) -> str:
@@ -279,7 +282,8 @@ def _moved_to(edit: _Change, root: Path | None, images: Iterable[str]) -> str:
     return found[0] if len(found) == 1 else ""
 
 
-def _header(data: bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
+def header(data: bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
+    """`files.parse_record`, with a remedy for damage."""
     try:
         return files.parse_record(data, path, kind, version)
     except InputError as error:
@@ -293,7 +297,8 @@ def _inflated(edit: _Change, path: Path) -> bytes | None:
         raise _damaged(f"The copy of {edit.name} in {path}", error) from error
 
 
-def _convert(value: Any, kind: type[T], place: object) -> T:
+def convert(value: Any, kind: type[T], place: object) -> T:
+    """`msgspec.convert`, with a remedy for damage."""
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
@@ -302,6 +307,6 @@ def _convert(value: Any, kind: type[T], place: object) -> T:
 
 def _damaged(place: object, cause: object) -> InputError:
     return InputError(
-        f"{place} is damaged ({cause}), so nothing was imported; restore it from a backup, or "
+        f"{place} is damaged ({cause}), so nothing was changed; restore it from a backup, or "
         "delete it to go on without it."
     )

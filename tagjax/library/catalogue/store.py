@@ -5,6 +5,7 @@ import json
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -32,8 +33,6 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 class Catalogue(Database):
     """One library's catalogue. Each method that writes is a transaction, or joins the open one."""
 
-    # ---- Facts.
-
     def facts(self) -> Facts:
         """What it says of itself."""
         fields = (f'"{name}":{value}' for name, value in self.read("SELECT * FROM facts"))
@@ -42,8 +41,9 @@ class Catalogue(Database):
     def note(self, **facts: Any) -> None:
         """Sets some fields of the facts. It writes nothing if they are so already."""
         known = self.facts()
-        if rows := [(name, _encode(x)) for name, x in facts.items() if x != getattr(known, name)]:
-            self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+        if rows := [(name, x) for name, x in facts.items() if x != getattr(known, name)]:
+            encoded = ((name, json.dumps(msgspec.to_builtins(x))) for name, x in rows)
+            self.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", encoded)
 
     def revision(self) -> tuple[int, int]:
         """`Facts.edition`, and the number of the last step."""
@@ -57,8 +57,6 @@ class Catalogue(Database):
         with self.transaction():
             self.note(edition=self.revision()[0] + 1)
 
-    # ---- Images.
-
     def images(self) -> list[Image]:
         """Every image that it has ever seen."""
         images = []
@@ -69,16 +67,10 @@ class Catalogue(Database):
 
     def put_images(self, images: Iterable[Image]) -> None:
         """Adds images, or replaces those with the same ids."""
-        self.write(
-            "INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                (
-                    *(x.id, _blob(x.name), x.digest, x.stamp, x.is_present, x.fingerprint),
-                    *(x.files_stamp, json.dumps((x.tags, x.camera, x.problems, x.captions))),
-                )
-                for x in images
-            ),
-        )
+        rows = []
+        for id_, name, *rest in map(msgspec.structs.astuple, images):
+            rows.append((id_, _blob(name), *rest[:5], json.dumps(rest[5:])))
+        self.write("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def listed(self) -> list[tuple[str, int, float]]:
         """Each name in an export, its image, and since when, the earliest first."""
@@ -89,8 +81,6 @@ class Catalogue(Database):
         """Notes what some names mean from some time on."""
         values = ((_blob(name), since, image) for name, image, since in rows)
         self.write("INSERT OR REPLACE INTO listed VALUES (?, ?, ?)", values)
-
-    # ---- Steps.
 
     def steps(self, after: int = 0, until: int = 1 << 62) -> list[Step]:
         """The steps with these numbers, in the order in which they hold."""
@@ -120,8 +110,6 @@ class Catalogue(Database):
         with self.transaction():
             self.write("DELETE FROM steps WHERE id = ?", ((x,) for x in ids))
             self.next_edition()
-
-    # ---- The journal.
 
     def runs(self) -> list[Run]:
         """The runs that have a change which is not undone, the latest first."""
@@ -153,13 +141,9 @@ class Catalogue(Database):
         with self.transaction():
             known = {x.id for x in self.changes(ids=(x.id for x in changes))}
             new = [x for x in changes if x.id not in known]
-            rows = (
-                (
-                    *(x.id, x.run, x.kind, _blob(x.name), x.image, _blob(x.image_name)),
-                    *(x.after, x.state, x.before),
-                )
-                for x in new
-            )
+            files = ((x.id, x.run, x.kind, _blob(x.name), x.image) for x in new)
+            edits = ((_blob(x.image_name), x.after, x.state, x.before) for x in new)
+            rows = (file + edit for file, edit in zip(files, edits, strict=True))
             self.write("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
             tags = ((x.id, *each) for x in new for each in x.added)
             self.write("INSERT INTO added VALUES (?, ?, ?, ?)", tags)
@@ -187,7 +171,8 @@ class Catalogue(Database):
     def move_tables(self, old: str, new: str) -> None:
         """Notes that the folder of some completed tables has moved."""
         rows = self.read("SELECT id, name FROM changes WHERE image IS NULL")
-        moved = [(_blob(new) + x[len(_blob(old)) :], id_) for id_, x in rows if _is_in(x, old)]
+        paths = ((id_, Path(_text(name))) for id_, name in rows)
+        moved = [(_blob(str(Path(new, x.name))), id_) for id_, x in paths if x.parent == Path(old)]
         self.write("UPDATE changes SET name = ? WHERE id = ?", moved)
 
     def written(self) -> list[Written]:
@@ -199,8 +184,6 @@ class Catalogue(Database):
             "WHERE changes.state != 'undone' ORDER BY runs.time, added.rowid"
         )
         return [Written._make((*row[:5], _text(row[5]), row[6])) for row in rows]
-
-    # ---- What the last model found.
 
     def suggestions(self) -> list[Suggestion]:
         """The stored suggestions, each image's best first. Some may have been answered since."""
@@ -252,17 +235,9 @@ class Catalogue(Database):
             raise self.damaged(error) from error
 
 
-def _encode(value: object) -> str:
-    return json.dumps(msgspec.to_builtins(value))
-
-
 def _blob(name: str) -> bytes:
     return name.encode(errors="surrogatepass")
 
 
 def _text(name: bytes) -> str:
     return name.decode(errors="surrogatepass")
-
-
-def _is_in(path: bytes, folder: str) -> bool:
-    return path.startswith((_blob(f"{folder}/"), _blob(f"{folder}\\")))

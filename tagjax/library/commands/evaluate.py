@@ -14,7 +14,9 @@ _METHODS = "blend,lsr,most_frequent"
 
 def add_flags(parser: flags.Parser) -> None:
     flags.add_source(parser)
-    parser.flag("--method", "NAMES", f"With commas. Default: {_METHODS}.", dest="methods")
+    parser.flag(
+        "--method", "NAMES", f"With commas. Default: {_METHODS}.", dest="methods", default=""
+    )
     parser.add_argument("--by_tag", action="store_true", help="Also give a table by tag.")
     parser.flag("--top", "N", "Tags per image. Without it, the method picks how many.", int)
     flags.add_supervision(parser)
@@ -24,12 +26,12 @@ def add_flags(parser: flags.Parser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from tagjax.library.learning import evaluation, features, supervision
 
-    names = list(dict.fromkeys((arguments.methods or _METHODS).replace(",", " ").split()))
-    needs, top = features.Needs.of(*names), flags.limits(arguments).top
+    names = [*dict.fromkeys(arguments.methods.replace(",", " ").split() or _METHODS.split(","))]
+    looks, top = max(map(features.uses_looks, names)), flags.limits(arguments).top
     with flags.library(arguments, only_reads=True) as library:
         supervision.check(library, needs_tags=True)
         settings, state = library.settings, library.state
-        embedded = features.gather(library, settings, needs).within(library)
+        embedded = features.gather(library, settings, looks).within(library)
         known = supervision.build(library, embedded.images, without=state.ignored)
     tags = types.as_tags(known.given.maximum(known.answered("yes")))
     user = next((name for name in names if features.uses_words(name, settings)), names[0])

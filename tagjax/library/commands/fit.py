@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     with flags.library(arguments, only_reads=True) as library:
         models.check(settings := library.settings)
         supervision.check(library, needs_tags=True)
-        needs = features.Needs.of(settings.method)
-        embedded = features.gather(library, settings, needs).within(library)
+        looks = features.uses_looks(settings.method)
+        embedded = features.gather(library, settings, looks).within(library)
         known = supervision.build(library, embedded.images, without=library.state.ignored)
     model = models.fit(embedded, known).taught(known)
     storage.save(model, folder)

@@ -24,19 +24,6 @@ from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import METHOD, Image, Settings
 
 
-class Needs(NamedTuple):
-    """Whether each is needed."""
-
-    features: bool
-    context: bool
-
-    @classmethod
-    def of(cls, *names: str) -> "Needs":
-        """What any of these methods takes. One that uses tags alone decodes no image."""
-        looks = max(methods.find(name or METHOD).takes_features for name in names)
-        return cls(looks, looks)
-
-
 class Embedded(NamedTuple):
     """The m images of a library that can be learnt from, which are the rows of every array."""
 
@@ -118,20 +105,28 @@ def open_reader(library: Library, some: Iterable[Image]) -> Iterator[Reader]:
     cache_limit.trim_databases()
 
 
-def gather(library: Library, settings: Settings, needs: Needs) -> Embedded:
-    """What is needed of each image. One that cannot be embedded is left out, with a warning."""
+def gather(library: Library, settings: Settings, looks: bool, has_context: bool = True) -> Embedded:
+    """Each image's features and context, but without `looks` nothing that needs its pixels.
+
+    An image that cannot be embedded is left out, with a warning.
+    """
     runtime.keep_compiled_programs()  # Every command that computes anything starts here.
     found, backbone = Embedded(library.images, {}, None, settings), settings.network
     if settings.features:
         found = found._replace(features=types.as_blocks(_read(library, settings)))
     with open_reader(library, library.images) as reader:
-        if needs.features and backbone and not settings.features:
+        if looks and backbone and not settings.features:
             folder = settings.weights_folder
             vectors = embedding.embed(library.collection, backbone, weights=folder, reader=reader)
             found = _readable(found._replace(features=types.as_blocks(vectors)), reader)
-        if needs.context and library.root:
+        if looks and has_context and library.root:
             found = found._replace(context=_context(library.root, found.images, reader))
     return found
+
+
+def uses_looks(method: str) -> bool:
+    """Whether a method takes features."""
+    return methods.find(method or METHOD).takes_features
 
 
 def uses_words(method: str, settings: Settings) -> bool:

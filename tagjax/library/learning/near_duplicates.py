@@ -18,20 +18,15 @@ def unit_points(features: Blocks) -> np.ndarray:
     return project(fit_projection(features, _DIM), features)
 
 
-def nearest_others(points: np.ndarray, k: int) -> np.ndarray:
-    """Each point's k nearest others [m, k], nearest first; all the others if there are fewer."""
-    if (k := min(k, len(points) - 1)) < 1:
-        return np.zeros((len(points), 0), np.int32)
-    return nearest(points, points, k, exclude=np.arange(len(points)))
-
-
 def group(points: np.ndarray, distance: float = DISTANCE) -> np.ndarray:
     """A group number [m] for each of `points` [m, d]. Copies and bursts share one.
 
     A chain of near-duplicates is one group. One that takes in more than ten images and a tenth
     of the collection is a subject and not a burst, so it is grouped again at half the distance.
     """
-    count, neighbors = len(points), nearest_others(points, _LINKS)
+    if (count := len(points)) < 2:
+        return np.arange(count)
+    neighbors = nearest(points, points, min(_LINKS, count - 1), exclude=np.arange(count))
     distances = np.zeros(neighbors.shape, np.float32)
     for rank, column in enumerate(neighbors.T):
         distances[:, rank] = np.square(points - points[column]).sum(axis=1) / 2

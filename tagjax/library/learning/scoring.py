@@ -20,7 +20,7 @@ from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Limits, Outcome, Seen, Suggestion
 from tagjax.library.learning import features, models, supervision
-from tagjax.library.learning.features import Embedded, Needs
+from tagjax.library.learning.features import Embedded
 from tagjax.library.learning.models import Fitted
 
 
@@ -84,13 +84,9 @@ def select(
     limits: Limits,
     excluded: Sequence[Collection[int]],
 ) -> Iterator[list[tuple[int, float]]]:
-    """Each image's (tag, confidence) pairs, the best first.
+    """Each image's (tag, confidence) pairs, the best first, and none of its `excluded` tags.
 
-    Args:
-        predict: `complete` or `predict`, lacking only `top`.
-        is_calibrated: If not, as for some saved models, scores are rescaled into 0..1.
-        limits: With neither, the model picks the number of tags.
-        excluded: For each image, tags that it must not get. With `top`, the next best move up.
+    `predict` lacks only `top`. Scores that are no confidences are rescaled into 0..1.
     """
     top, least = limits.top, limits.min_confidence
     if top is None and least is not None and is_calibrated:
@@ -107,9 +103,9 @@ def select(
 def _own(library: Library) -> _Scorer:
     settings = library.settings
     models.check(settings)
-    needs = Needs.of(settings.method)
-    supervision.check(library, needs_tags=not needs.features)
-    embedded = features.gather(library, settings, needs)
+    looks = features.uses_looks(settings.method)
+    supervision.check(library, needs_tags=not looks)
+    embedded = features.gather(library, settings, looks)
     known = supervision.build(library, embedded.images)
     if not known.vocabulary:
         return _Scorer(embedded, None, None)
@@ -136,8 +132,7 @@ def _foreign(library: Library, teacher: Library | None) -> _Scorer:
         warnings.warn(
             f"{model.method}'s scores only rank tags, and are no confidences.", stacklevel=1
         )
-    needs = Needs(bool(model.features), bool(model.features) and model.calibrated)
-    return _Scorer(features.gather(library, settings, needs), model, name, ignored)
+    return _Scorer(features.gather(library, settings, bool(model.features)), model, name, ignored)
 
 
 def _closed(library: Library, scorer: _Scorer) -> dict[int, set[int]]:

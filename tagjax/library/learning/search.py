@@ -85,7 +85,7 @@ class Index:
 def best(library: Library, words: str, like: Sequence[str]) -> list[tuple[str, float]]:
     """The images in scope with their scores for `words`, or for some examples, the best first."""
     settings = library.settings
-    embedded = features.gather(library, settings, features.Needs(features=True, context=False))
+    embedded = features.gather(library, settings, looks=True, has_context=False)
     index = Index(embedded.features, settings.network, settings.weights_folder)
     rows = {image.name: row for row, image in enumerate(embedded.images)}
     if like:

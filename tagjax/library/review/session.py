@@ -13,7 +13,7 @@ from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.library.catalogue import state
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Image, Pair, Step, Suggestion
+from tagjax.library.catalogue.records import Image, Step, Suggestion
 from tagjax.library.learning import features, models, search, supervision
 from tagjax.library.review.ranker import Ranker, Ranking
 from tagjax.library.writing import plan
@@ -37,7 +37,7 @@ class Snapshot(NamedTuple):
     """The answers and the files at one moment."""
 
     version: int
-    revision: tuple[int, int]  # The catalogue's.
+    last: int  # The number of the last step that it knows.
     library: Library  # Its state takes in later answers too.
     known: supervision.Supervision
     pending: int  # The accepted tags that are not in the files.
@@ -54,11 +54,10 @@ class Session:
     def __init__(self, library: Library):
         self.library, self.key, settings = library, library.catalogue.facts().key, library.settings
         learns = not (settings.model or settings.learn_from)
-        needs = features.Needs.of(settings.method)
         if not learns:  # The features are only for searching, so they are the model's.
             settings = library.catalogue.facts().outcome.settings
-            needs = features.Needs(features=bool(settings.backbone), context=False)
-        embedded = features.gather(library, settings, needs)
+        looks = features.uses_looks(settings.method) if learns else bool(settings.backbone)
+        embedded = features.gather(library, settings, looks, has_context=learns)
         self.images = embedded.images
         self.rows = {image.id: row for row, image in enumerate(self.images)}
         self.index = search.Index(embedded.features, settings.network, settings.weights_folder)
@@ -81,9 +80,9 @@ class Session:
             self.refresh(wait=False)
         with self._lock:
             now, last = self._snapshot, catalogue.revision()[1]
-            if now.library is not self.library or now.revision[1] != last:
+            if now.library is not self.library or now.last != last:
                 is_same = now.library is self.library
-                quick = is_same and self._answer(now, catalogue.steps(now.revision[1], last), last)
+                quick = is_same and self._answer(now, catalogue.steps(now.last, last), last)
                 self._snapshot = quick or self._build(now.version + 1)
                 self.ranker.follow(self._snapshot.known)
             return self._snapshot
@@ -133,25 +132,23 @@ class Session:
         known = supervision.build(library, self.images, self._more_tags)
         doubtful = [row for row in library.doubtful() if row.image in self.rows]
         pending = len(library.accepted(library.in_files))
-        return Snapshot(version, library.revision, library, known, pending, doubtful)
+        return Snapshot(version, library.revision[1], library, known, pending, doubtful)
 
     def _answer(self, now: Snapshot, steps: list[Step], last: int) -> Snapshot | None:
         """The next snapshot, if it can be had at a cost that the earlier answers do not raise."""
         library = now.library
         if any(step.kind not in state.ANSWER_KINDS for step in steps):
             return None
-        pairs: dict[Pair, None] = {}
-        for step in steps:
-            pairs |= dict.fromkeys(zip(step.images, map(library.state.key, step.tags), strict=True))
+        key = library.state.key
+        pairs = [x for step in steps for x in zip(step.images, map(key, step.tags), strict=True)]
         before = len(library.accepted(library.in_files, pairs))
         for step in steps:
             library.state.answer(step)
         pending = now.pending + len(library.accepted(library.in_files, pairs)) - before
         known = now.known.with_answers(pairs, library.state)
-        revision = now.revision[0], last
         if known is None:
             return None
-        return Snapshot(now.version + 1, revision, library, known, pending, now.doubtful)
+        return Snapshot(now.version + 1, last, library, known, pending, now.doubtful)
 
     def _warnings(self, step: Step) -> list[str]:
         library, keys = self.library, [collect.tag_key(tag) for tag in step.tags]

@@ -3,7 +3,7 @@
 import collections
 import hashlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from tagjax import types
 from tagjax.api import explanation
 from tagjax.errors import InputError
 from tagjax.io import collect, wordnet
-from tagjax.library.catalogue.records import Step
 from tagjax.library.catalogue.state import ACCEPTED
 from tagjax.library.learning import synonyms
 from tagjax.library.learning.supervision import Supervision
@@ -32,12 +31,8 @@ _ACTIONS: dict[str, Callable[..., journal.Report]] = {"apply": apply.apply, "und
 
 def status(session: Session) -> Json:
     """What the page polls. `version` changes whenever any other view may have."""
-    now, ranker = session.snapshot(), session.ranker
-    return {
-        "version": f"{now.version}.{ranker.version}",
-        "status": ranker.status,
-        "problem": ranker.problem,
-    }
+    version = f"{session.snapshot().version}.{session.ranker.version}"
+    return {"version": version, "status": session.ranker.status, "problem": session.ranker.problem}
 
 
 def overview(session: Session) -> Json:
@@ -60,7 +55,7 @@ def overview(session: Session) -> Json:
         "pending": now.pending,
         "applied": bool(now.library.journal),
         "doubtful": len(now.doubtful),
-        "last": last and _described(session, last),
+        "last": last and {"id": last.id, "kind": last.kind, "ids": last.images, "tags": last.tags},
     }
 
 
@@ -75,35 +70,23 @@ def _progress(known: Supervision, column: int, ranking: Ranking, threshold: floa
     }
 
 
-def _described(session: Session, step: Step) -> Json:
-    rows = (session.rows.get(image) for image in step.images)
-    names = ["a missing photo" if row is None else session.images[row].name for row in rows]
-    return {"id": step.id, "kind": step.kind, "images": names, "tags": step.tags}
-
-
 def tag(session: Session, name: str) -> Json:
     """One tag's questions, its open images by confidence, and its answers, the latest first."""
     known = session.snapshot().known
     if (column := known.columns.get(collect.tag_key(name))) is None:
         return {"name": None}
     name, is_open = known.vocabulary[column], known.is_open(column)
-    (rows, confidences, asked), is_current = session.ranker.ranking(
-        collect.tag_key(name), _PATIENCE
-    )
-    rows, confidences = rows[is_open[rows]], confidences[is_open[rows]]
+    (rows, scores, asked), is_current = session.ranker.ranking(collect.tag_key(name), _PATIENCE)
+    rows, confidences = rows[is_open[rows]], scores[is_open[rows]].astype(float).round(3)
     # Where the model has too few questions: the least sure images, and then any.
-    unsure = (
-        rows[np.argsort(abs(confidences - 0.5), kind="stable")] if session.ranker.learns else rows
-    )
+    unsure = rows[np.argsort(abs(confidences - 0.5) * session.ranker.learns, kind="stable")]
     others = np.random.default_rng(0).permutation(len(is_open))[: 4 * _QUESTIONS]
     questions = np.concatenate([rows[:0] if asked is None else asked, unsure, others])
     return {
         "name": name,
         "current": is_current,
         "questions": list(dict.fromkeys(questions[is_open[questions]].tolist()))[:_QUESTIONS],
-        "ranked": list(
-            zip(rows.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
-        ),
+        "ranked": list(zip(rows.tolist(), confidences.tolist(), strict=True)),
         "answers": list(known.answers.get(column, {}).items())[::-1],
         "in_files": known.in_files[column].tolist(),
     }
@@ -144,12 +127,10 @@ def why(session: Session, row: int, name: str) -> Json:
 
 def search(session: Session, words: str, like: int | None) -> Json:
     """The images that are like one image, or that match some words by tag, look or file name."""
-    found, scope = _search(session, words, like), session.library.in_scope
-    return found | {"rows": [row for row in found["rows"] if session.images[row].id in scope]}
-
-
-def _search(session: Session, words: str, like: int | None) -> Json:
     known, index = session.snapshot().known, session.index
+
+    def found(rows: Iterable[int]) -> Json:
+        return {"rows": [row for row in rows if session.images[row].id in session.library.in_scope]}
 
     def rows_with(column: int) -> np.ndarray:
         kinds = known.answers.get(column, {})
@@ -161,19 +142,19 @@ def _search(session: Session, words: str, like: int | None) -> Json:
     try:
         if not index.features:
             if key in known.columns:
-                return {"rows": rows_with(known.columns[key]).tolist()}
+                return found(rows_with(known.columns[key]).tolist())
             raise InputError("This method uses no features, so only tags and names can be found.")
         if like is not None:
             scores = index.like(index.points[[like]])
         elif key:
             scores = index.match(words, known.vocabulary, rows_with)
         else:
-            return {"rows": named}
+            return found(named)
     except InputError as error:
-        return {"rows": named, "note": "" if named else str(error)}
+        return found(named) | {"note": "" if named else str(error)}
     best = np.argsort(-scores, kind="stable")[: _RESULTS + np.count_nonzero(scores == 1)]
     has_tag = like is not None or scores.max() == 1
-    return {"rows": list(dict.fromkeys([*([] if has_tag else named), *best.tolist()]))}
+    return found(dict.fromkeys([*([] if has_tag else named), *best.tolist()]))
 
 
 def vocabulary(session: Session) -> Json:

@@ -139,8 +139,8 @@ function drawTags() {
 
 // ---- Taking back a step, and changing the files.
 
-function describe({ kind, images, tags }) {
-  const photos = images.length === 1 ? images[0] : counted(images.length, "photo"), [tag, other] = tags.map((name) => `“${name}”`);
+function describe({ kind, ids, tags }) {
+  const photos = (ids.length === 1 && data.images[data.ids.indexOf(ids[0])]) || counted(ids.length, "photo"), [tag, other] = tags.map((name) => `“${name}”`);
   return {
     yes: `the yes to ${tag} on ${photos}`, no: `the no to ${tag} on ${photos}`, bulk: `accepting ${tag} on ${photos}`,
     open: `withdrawing the answer to ${tag} on ${photos}`, undone: `withdrawing the ${counted(tags.length, "tag")} of the undone apply`,
@@ -156,7 +156,7 @@ async function takeBack() {
   const { last } = overview;
   if (!last || outbox.length) return;
   await send("take_back", { refs: [last.id] }).then(refresh);
-  const { kind, images, tags: [tag] } = last, row = data.images.indexOf(images[0]);
+  const { kind, ids, tags: [tag] } = last, row = data.ids.indexOf(ids[0]);
   const card = allCards().find((each) => each.row === row && each.sheet && tag && sameTag(each.sheet.name, tag));
   if (["finish", "reopen"].includes(kind)) await (row < 0 || openPhoto(row));
   else if (kind === "keep") await go({ view: "doubtful" });
