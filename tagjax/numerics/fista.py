@@ -56,6 +56,7 @@ class _State(NamedTuple):
     gradient: Array
     previous: Array
     previous_gradient: Array
+    value: Array
     momentum: Array
     refused: Array  # Whether the last step was too long.
     curvature: Array
@@ -114,8 +115,10 @@ def minimize(
             y - at_y / metric, 1 / metric, state.warm_start, state.prox_tol
         )
         value, at_z = evaluate(z)
-
         move, advance = z - y, z - state.x
+        if near_quadratic:  # It only scales the residual, and the trapezoid rule is much cheaper.
+            value = state.value + total(advance * (at_z + state.gradient)) / 2
+
         length = _per_block(diagonal * move**2)
         observed = _per_block(move * (at_z - at_y))  # The curvature along the move, times `length`.
         assumed, finite = (state.curvature * length).sum(), jnp.isfinite(value)
@@ -150,6 +153,7 @@ def minimize(
             gradient=keep(at_z, state.gradient),
             previous=keep(state.x, state.previous),
             previous_gradient=keep(state.gradient, state.previous_gradient),
+            value=keep(value, state.value),
             momentum=keep(jnp.where(restart, 1, momentum), retry),
             refused=~accept,
             curvature=jnp.clip(curvature, least, _CURVATURE_RANGE),
@@ -164,6 +168,7 @@ def minimize(
     one = jnp.ones((), start.x.dtype)
     first = _State(
         *(start.x, first_gradient) * 2,
+        value=first_value,
         momentum=one,
         refused=jnp.array(False),
         curvature=start.curvature,
