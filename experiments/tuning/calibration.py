@@ -21,10 +21,11 @@ from tagjax.runner.data import Data
 
 VALUES = {
     "max_spread": (0.3, 0.8),
-    "max_uses": (30.0, 300.0),
-    "separation": (0.0, 0.5),
-    "habit_separation": (0.2, 0.7),
-    "prominence": (0.6, 1.8),
+    "max_uses": (50.0, 500.0),
+    "separation": (0.1, 0.8),
+    "habit_separation": (0.0, 0.7),
+    "prominence": (1.2, 2.8),
+    "breadth": (0.01, 0.15),
     "trusted_uses": (25.0, 70.0),
     "hard_to_see": (0.0, 0.5),
     "unlearnt_missing": (0.1, 1.0),

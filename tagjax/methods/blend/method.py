@@ -17,6 +17,7 @@ from tagjax.methods.contract import Evidence, Method, Query, Training
 from tagjax.numerics import batching, sharding
 
 _MIN_IMAGES = 20  # To fit a stacker on.
+_SMOOTHING, _FEW_USES = 0.6, 1200  # With so many uses in all, half of that smoothing is left.
 _HABIT_LOGITS = 3.0  # The most that habits are taken to add through an image's other tags.
 
 
@@ -27,6 +28,7 @@ class Habits(NamedTuple):
     """
 
     strength: float  # `Owner.habit`.
+    smoothing: float  # The smooth score's weight: that, or more where the stacker had few uses.
     gain: np.ndarray  # [n]; with the offset, from the smooth score to the scale of the logits.
     offset: np.ndarray  # [n]
 
@@ -68,13 +70,10 @@ def fit(training: Training, options: Options) -> State:
         return mean, np.sqrt((squares / count.clip(1) - mean**2).clip(1e-12))
 
     (mean, deviation), (smooth_mean, smooth_deviation) = moments(visual), moments(smooth)
-    gain, strength = (
-        np.asarray(deviation / smooth_deviation, np.float32),
-        owner.fit(training.tags).habit,
-    )
-    return State(
-        scorers, stackers, Habits(strength, gain, np.asarray(mean - gain * smooth_mean, np.float32))
-    )
+    gain, strength = deviation / smooth_deviation, owner.fit(training.tags).habit
+    smoothing = max(strength, _SMOOTHING / (1 + (training.tags.nnz / _FEW_USES) ** 2))
+    by_tag = np.array([gain, mean - gain * smooth_mean], np.float32)
+    return State(scorers, stackers, Habits(strength, smoothing, *by_tag))
 
 
 def score(state: State, options: Options, query: Query) -> Evidence:
@@ -95,7 +94,7 @@ def _evidence(
     if habits is None:
         return visual + added, 0 * added
     smooth = habits.gain[None] * scores.visual.smooth + habits.offset[None]
-    visual += habits.strength * scores.has_examples * (smooth - visual)
+    visual += habits.smoothing * scores.has_examples * (smooth - visual)
     beyond_habit = added - _HABIT_LOGITS * jnp.tanh(added / _HABIT_LOGITS)
     return visual + (1 - habits.strength) * added, habits.strength * beyond_habit
 

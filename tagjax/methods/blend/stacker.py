@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # The score at which each of the four estimates in `visual.Scores` turns from linear to logarithmic.
 _KNEES = (0.02, 0.01, 0.003, 0.01)
 _PENALTY = 5.0
+_ONE_USE = -4.0  # In logits.
 _SAMPLES = 1 << 13  # In one call.
 
 
@@ -69,6 +70,8 @@ def logits(scores: BaseScores, stackers: Stackers) -> tuple[Array, Array]:
     features, by_name = _name_problem(scores)
     if stackers.names is not None:
         by_name += logistic.quadratic(stackers.names, features)
+    # A single use orders its neighbours, but is too weak to be suggested for them.
+    by_name = jnp.logaddexp(by_name, jax.nn.log_sigmoid(visual) + _ONE_USE)
     visual = jnp.where(scores.has_examples, visual, by_name)
     estimates = _present(scores.cooccurrence.conditional, scores.cooccurrence.lsr_tag)
     added = jnp.zeros_like(visual)

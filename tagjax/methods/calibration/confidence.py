@@ -144,11 +144,11 @@ def _apply(
     scores = jnp.asarray(evidence.logits)
     logits, log_missed = ranks.look_up(scores, *map(jnp.asarray, curves[:3]))
     logits += curves.weight[None] * scores + (0 if evidence.added is None else evidence.added)
-    fits = jax.nn.sigmoid(logits) * (1 - excluded)
+    # An exclusion is a soft ceiling on P(fits), as the method may have counted it already.
+    logits = -jnp.logaddexp(-logits, jax.scipy.special.logit(excluded))
     # The more tags an image has, the more it means that this one is missing. With none, nobody may
     # have looked.
     others = known.sum(axis=1, keepdims=True) - known
     log_missed *= (1 + curves.dispersion * others) / (1 + curves.dispersion * curves.mean_tags)
-    not_given = jnp.where(known | (others == 0), 1, jnp.exp(log_missed))
-    unfit = jax.nn.sigmoid(-logits) * (1 - excluded) + excluded
-    return fits * not_given / (fits * not_given + unfit).clip(1e-30), jnp.exp(log_missed)
+    not_given = jnp.where(known | (others == 0), 0, log_missed)
+    return jax.nn.sigmoid(logits + not_given), jnp.exp(log_missed)

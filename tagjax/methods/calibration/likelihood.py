@@ -34,11 +34,12 @@ _TAGS = 32, 128, 512  # In one call. The shared distributions are fitted on the 
 class Constants(NamedTuple):
     """What is not fitted. `python -m experiments.tuning.calibration` varies each."""
 
-    max_spread: float = 0.5  # Of log(-log(propensity)) over the tags.
-    max_uses: float = 100.0  # What any number of uses counts as at most, as no model is exact.
-    separation: float = 0.1  # The mean of the tags that cannot be learnt. Others have 0.5 more.
-    habit_separation: float = 0.45  # What habits add to that, as when a camera goes with a style.
-    prominence: float = 1.2  # In logits: how much more fits than owners' habits show.
+    max_spread: float = 0.45  # Of log(-log(propensity)) over the tags.
+    max_uses: float = 150.0  # What any number of uses counts as at most, as no model is exact.
+    separation: float = 0.4  # The mean of the tags that cannot be learnt. Others have 0.5 more.
+    habit_separation: float = 0.35  # What habits add to that, as when a camera goes with a style.
+    prominence: float = 2.0  # In logits: how much more fits than owners' habits show.
+    breadth: float = 0.05  # The prior at which half of that holds. Broad tags are in backgrounds.
     trusted_uses: float = 45.0  # With habits, those at which a tag's own propensity half counts.
     hard_to_see: float = 0.2  # The share of the noise that does fit.
     unlearnt_missing: float = 0.3  # How often an unlearnable tag is missing, against a typical one.
@@ -231,7 +232,8 @@ def _posterior(
     fits = fits.clip(1e-9, 1 - 1e-6)
     # People name what is prominent. The ranks cannot show the rest, so it is assumed.
     shift = prominence * constants.prominence * np.sqrt(2 * _SEPARATIONS.clip(max=3))
-    with_the_rest = jax.nn.sigmoid(logit(fits) + shift[None, :, None])
+    by_breadth = jax.nn.sigmoid(_PRIORS - logit(constants.breadth))
+    with_the_rest = jax.nn.sigmoid(logit(fits) + jnp.outer(by_breadth, shift)[:, :, None])
     by_noise = joint[:, :, :-1].sum(axis=(2, 3))
     return Posterior(
         mean(learnt, with_the_rest) + mean(~learnt, fits),  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 from tagjax import types
 
-_EXCLUSIVE_PAIRS = 0.05  # The prior probability that two tags exclude each other.
+_EXCLUSIVE_PAIRS = 0.15  # The prior probability that two tags exclude each other.
 _SLIPS = 0.02  # Such tags still meet so often, against what chance would give.
 _LIFT_SHAPE = 2.0  # For other pairs that ratio has a gamma distribution, with a mean of 1.
 _MOST_USED = 2048  # The tags that are compared.
@@ -44,7 +44,7 @@ def fit(tags: types.Tags, vocabulary: Sequence[str], images: int) -> Relations:
     log_ratio = seen * np.log(_SLIPS * (chance + k)) - _SLIPS * chance + k * np.log1p(chance / k)
     log_ratio -= special.gammaln(seen + k) - special.gammaln(k)
     exclusive = (1 - _SLIPS) * special.expit(log_ratio + special.logit(_EXCLUSIVE_PAIRS))
-    kept = (exclusive > 0.3) & (first != second)
+    kept = (exclusive > 0.5) & (first != second)
     entries = np.float32(exclusive[kept]), (first[kept], second[kept])
     return Relations(sparse.csr_array(entries, shape=shape), implies)
 
