@@ -21,9 +21,10 @@ def renamed(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def blend_options(options: dict[str, Any]) -> dict[str, Any]:
-    """blend's options, where ridge regression stands in for the scorer `lsr_img`."""
-    kept = {name: value for name, value in options.items() if name != "lsr_img"}
-    return kept | {"ridge": True} if options.get("lsr_img") else kept
+    """blend's options, where another scorer stands in for each of LSR's two."""
+    stand_ins = {"lsr_img": "ridge", "lsr_tag": "cooccurrence"}
+    kept = {name: value for name, value in options.items() if name not in stand_ins}
+    return kept | {new: True for old, new in stand_ins.items() if options.get(old)}
 
 
 def fit_blend_again(model: Model, arrays: dict[str, np.ndarray]) -> Model:

@@ -18,7 +18,6 @@ class Scorers(NamedTuple):
     tags: types.Tags  # [m, n]
     visual: visual.Scorers | None
     counts: sparse.csr_array | None  # [n, n]; the images that have both tags.
-    gammas: cooccurrence.Gammas | None
 
 
 class BaseScores(NamedTuple):
@@ -40,7 +39,6 @@ def fit(training: Training, options: Options, keys: np.ndarray) -> Scorers:
         tags,
         visual.fit(training, options, np.argsort(keys)) if sees else None,
         (tags.T @ tags).tocsr() if options.cooccurrence else None,
-        cooccurrence.fit_gammas(tags, keys) if options.lsr_tag or not training.features else None,
     )
 
 
@@ -62,8 +60,6 @@ def score(scorers: Scorers, query: Query) -> BaseScores:
     from_tags = cooccurrence.Scores()
     if scorers.counts is not None:
         from_tags = cooccurrence.score(scorers.counts, m, query.known, self_tags, counted[2])
-    if scorers.gammas:
-        from_tags = from_tags._replace(lsr_tag=cooccurrence.reconstruct(scorers.gammas, query))
     return BaseScores._make([*counted, seen, from_tags])
 
 

@@ -13,45 +13,18 @@ from jax import Array
 from scipy import sparse
 
 from tagjax import types
-from tagjax.methods.contract import Query
-from tagjax.methods.lsr import variants as lsr
-from tagjax.methods.lsr.tag_solver import solve_tags
 from tagjax.numerics import batching, sharding
 from tagjax.numerics.sharding import Rows
 
-_FOLDS = 5
 _PSEUDO_COUNT = 2.0  # Images with no other tag, which shrink a rare tag's conditional frequencies.
 _IMAGES, _PAIRS_PER_IMAGE = 128, 2  # In one call on a CPU.
 
 
-class Gammas(NamedTuple):
-    """LSR's equation 6, which has no leave-one-out form, fitted without each fold of the images."""
-
-    stacked: sparse.csr_array  # [(folds + 1) n, n]; the last is of all the images.
-    folds: np.ndarray  # [m]
-
-
 class Scores(NamedTuple):
-    """Each [q, n] or None. The first two are means over the image's other known tags u."""
+    """Each [q, n] or None. They are means over the image's other known tags u."""
 
     conditional: np.ndarray | None = None  # P(t | u).
     pmi: np.ndarray | None = None  # Their pointwise mutual information; below 0 if u excludes t.
-    lsr_tag: np.ndarray | None = None
-
-
-def fit_gammas(tags: types.Tags, keys: np.ndarray) -> Gammas:
-    """Solves equation 6 on `tags` [m, n]. The images' random `keys` [m] assign the folds."""
-    folds, xi = (keys % _FOLDS).astype(np.int32), lsr.LSR_TAG.options().xi
-    each = [solve_tags(tags[folds != fold], xi).gamma for fold in range(_FOLDS + 1)]
-    return Gammas(sparse.vstack(each, format="csr"), folds)
-
-
-def reconstruct(gammas: Gammas, query: Query) -> np.ndarray:
-    """Equation 6's scores [q, n], with the gamma that did not see the image."""
-    (image, tag), (count, n) = query.known.nonzero(), query.known.shape
-    fold = np.where(query.self_index >= 0, gammas.folds[query.self_index], _FOLDS)
-    selector = types.tags_from_pairs(image, fold[image] * n + tag, (count, (_FOLDS + 1) * n))
-    return (selector @ gammas.stacked).toarray()
 
 
 def score(

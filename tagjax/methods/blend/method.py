@@ -55,9 +55,8 @@ def fit(training: Training, options: Options) -> State:
         if not options.learn or len(keys) < _MIN_IMAGES:
             return State(scorers)
         samples = held_out.draw(training, scorers, keys)
-        reads_tags = scorers.counts is not None or scorers.gammas is not None
         has_pairs = int(np.count_nonzero(types.counts(training.tags) > 1)) >= _MIN_IMAGES
-        stackers, visual = stacker.fit(samples, reads_tags and has_pairs)
+        stackers, visual = stacker.fit(samples, options.cooccurrence and has_pairs)
     if (smooth := samples.scores.visual.smooth) is None:
         return State(scorers, stackers)
 

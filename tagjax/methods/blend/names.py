@@ -10,7 +10,6 @@ from jax import Array
 from tagjax.numerics import sharding
 
 _POOLED_USES = 5.0  # A tag's own evidence counts as much as all tags' at so many uses.
-_NAME_BONUS = 1.2  # Examples also predict an owner's habits, which flatters their evidence.
 _SHARPNESS = 4.0  # The weights are the evidence to this power.
 
 
@@ -67,7 +66,7 @@ def weigh(examples: np.ndarray, lift: np.ndarray, given: np.ndarray) -> Weights:
     totals = (np.einsum("ksn,sn->kn", scores, given) - uses * means) / deviations
     pooled = totals.sum(axis=1, keepdims=True) / max(uses.sum(), 1)
     evidence = ((totals + _POOLED_USES * pooled) / (uses + _POOLED_USES)).clip(0.01)
-    evidence *= [(uses > 1) * uses / (uses + 1), np.full(len(uses), _NAME_BONUS)]
+    evidence[0] *= (uses > 1) * uses / (uses + 1)
     shares = evidence**_SHARPNESS / np.linalg.norm(evidence**_SHARPNESS, axis=0)
     weights = np.asarray(shares / deviations, np.float32)
     return Weights._make([*weights, -(weights * means).sum(axis=0)])

@@ -13,10 +13,9 @@ class Options(Rule):
 
     Attributes:
         ridge: Kernel and linear ridge regression on the features.
-        votes: The nearest images' tags.
+        votes: The nearest images' tags, where there is no exact kernel.
         cooccurrence: How the known tags co-occur with each other tag.
         names: The tag names' text embeddings, if `fit` is given `words`.
-        lsr_tag: LSR's equation 6. It is always used when there are no features.
         learn: False keeps a fixed mean of the base scores in place of the stackers.
         exact_up_to: With more tagged images than this, kernel ridge is approximated.
         anchors: The number of anchors of that approximation.
@@ -28,7 +27,6 @@ class Options(Rule):
     votes: bool = True
     cooccurrence: bool = True
     names: bool = True
-    lsr_tag: bool = False
     learn: bool = True
     exact_up_to: int = 8000
     anchors: int = 2048
@@ -36,6 +34,5 @@ class Options(Rule):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        parts = self.ridge, self.votes, self.cooccurrence, self.names, self.lsr_tag
-        if not any(parts):
+        if not (self.ridge or self.votes or self.cooccurrence or self.names):
             raise InputError("Every part of blend is switched off.")

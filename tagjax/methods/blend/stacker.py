@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # The score at which each of the four estimates in `visual.Scores` turns from linear to logarithmic.
 _KNEES = (0.02, 0.01, 0.003, 0.01)
 _PENALTY = 5.0
-_ONE_USE = -4.0  # In logits.
+_ONE_USE = -4.5  # The logit that a tag with one use and no name can reach.
 _SAMPLES = 1 << 13  # In one call.
 
 
@@ -70,10 +70,11 @@ def logits(scores: BaseScores, stackers: Stackers) -> tuple[Array, Array]:
     features, by_name = _name_problem(scores)
     if stackers.names is not None:
         by_name += logistic.quadratic(stackers.names, features)
-    # A single use orders its neighbours, but is too weak to be suggested for them.
-    by_name = jnp.logaddexp(by_name, jax.nn.log_sigmoid(visual) + _ONE_USE)
+    # A single use ranks the images, but hardly raises them over a ceiling that only a name lifts.
+    capped = visual - 0.9 * jax.nn.softplus(visual - jnp.logaddexp(by_name, _ONE_USE))
+    by_name = jnp.where(scores.uses > 0, capped, by_name)
     visual = jnp.where(scores.has_examples, visual, by_name)
-    estimates = _present(scores.cooccurrence.conditional, scores.cooccurrence.lsr_tag)
+    estimates = _present(scores.cooccurrence.conditional)
     added = jnp.zeros_like(visual)
     if stackers.cooccurrence is not None:
         added = logistic.quadratic(stackers.cooccurrence, _all_features(scores))
@@ -138,6 +139,6 @@ def _visual_problem(scores: BaseScores) -> tuple[list[Array], Array]:
 
 @jax.jit
 def _all_features(scores: BaseScores) -> list[Array]:
-    conditional, pmi, lsr_tag = scores.cooccurrence
-    compressed = [jnp.arcsinh(x / 0.02) for x in _present(conditional, lsr_tag)]
-    return [*_visual_problem(scores)[0], *compressed, *map(jnp.asarray, _present(pmi))]
+    conditional, pmi = scores.cooccurrence
+    assert conditional is not None and pmi is not None
+    return [*_visual_problem(scores)[0], jnp.arcsinh(conditional / 0.02), jnp.asarray(pmi)]

@@ -58,7 +58,9 @@ def fit(training: Training, options: Options, order: np.ndarray) -> Scorers:
             kernel = ridge.fit_anchored(normalized, tags, _KERNEL_PENALTIES, options.anchors, order)
         share = min(len(normalized) / _FULL_PENALTY_IMAGES, 1)
         linear = linear_ridge.fit(normalized, tags, _LINEAR_PENALTY * share)
-    scorers = Scorers(scaling, normalized if options.votes else None, kernel, linear, None)
+    # The votes add nothing to an exact kernel, and restore the detail that anchors lose.
+    votes = options.votes and (kernel is None or kernel.leverages is None)
+    scorers = Scorers(scaling, normalized if votes else None, kernel, linear, None)
     if not options.names or training.words is None:
         return scorers
     sample = training.left_out(order[:_NAME_SAMPLE])

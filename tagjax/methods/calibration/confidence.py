@@ -53,6 +53,7 @@ class Sample(NamedTuple):
     given: np.ndarray  # [n, s]
     images: int  # How many were looked at.
     are_logits: bool  # Whether the scores are `Evidence.logits`.
+    saw_images: bool  # Whether they come from features, and not from other tags alone.
 
 
 class Confidences(NamedTuple):
@@ -76,14 +77,15 @@ def fit(
     posterior, typical = likelihood.fit(ranking.uses, frequency, owner.habit, propensity, constants)
     fits, given = (ranks.pool_ties(ranking.scores, x).clip(1e-9, 1 - 1e-6) for x in posterior[:2])
 
-    # A few uses that look alike may be one habit, such as a series, and show no propensity. Such a
-    # tag is taken to be given as often as the best-predicted tags are.
-    uses, needed = ranking.uses.sum(axis=1), 0 if propensity else constants.trusted_uses
-    trust = 1 / (1 + (owner.habit * needed / uses.clip(0.5)) ** 4)
+    uses, noise = ranking.uses.sum(axis=1), (posterior.noise * frequency)[:, None] * (1 - fits)
+    # A tag's own propensity counts as far as it is identified. Tags alone cannot show it, nor can a
+    # few uses that look alike, which may be one habit, such as a series. In its place, the tag is
+    # taken to be given as often as the best-predicted tags are.
+    few = (owner.habit * constants.trusted_uses / uses.clip(0.5)) ** 4
+    trust = sample.saw_images / (1 + few) if propensity is None else np.ones(len(uses))
     top = np.quantile(given, _TOP_QUANTILE, weights=ranking.uses, method="inverted_cdf")
     fits = trust[:, None] * fits + (1 - trust[:, None]) * np.minimum(fits, given / top)
 
-    noise = (posterior.noise * frequency)[:, None] * (1 - fits)
     unlearnt = constants.unlearnt_missing * (1 - typical) * (1 - posterior.learnable)
     missed = np.maximum(1 - given / fits, unlearnt[:, None]).clip(1e-4, 1)
     fits = (fits + constants.hard_to_see * noise / (1 - missed).clip(1e-3)).clip(max=1 - 1e-6)

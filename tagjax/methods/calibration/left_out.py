@@ -94,7 +94,7 @@ def draw(scorer: Scorer, training: Training, images: Query, person: owner.Owner)
     share = min(_MAX_IMAGES / count, _MAX_PAIRS / (count * n), 1)
     query = images.take(np.concatenate([x[: round(share * len(x))] for x in (tagged, untagged)]))
     scores, given = scorer.whole(query).T.copy(), query.known.T.astype(bool).toarray(order="C")
-    return Sample(scores, given, count, scorer.method.calibrated)
+    return Sample(scores, given, count, scorer.method.calibrated, bool(training.features))
 
 
 def _by_folds(scorer: Scorer, training: Training) -> np.ndarray:

@@ -8,9 +8,11 @@ from scipy import sparse, special
 
 from tagjax import types
 
-_EXCLUSIVE_PAIRS = 0.15  # The prior probability that two tags exclude each other.
+_EXCLUSIVE_PAIRS = 0.1  # The prior probability that two tags exclude each other.
 _SLIPS = 0.02  # Such tags still meet so often, against what chance would give.
-_LIFT_SHAPE = 2.0  # For other pairs that ratio has a gamma distribution, with a mean of 1.
+# For other pairs that ratio has a gamma distribution with a mean of 1. Its shape rises with the
+# rarer tag's frequency, as a rare tag's few subjects may never meet a common one by chance.
+_LIFT_SHAPE, _SHAPE_PER_FREQUENCY = 0.4, 15.0
 _MOST_USED = 2048  # The tags that are compared.
 
 
@@ -39,7 +41,8 @@ def fit(tags: types.Tags, vocabulary: Sequence[str], images: int) -> Relations:
     first, second = np.nonzero(np.outer(uses[some], uses[some]) > 2 * images)
     seen = (tags[:, some].T @ tags[:, some]).toarray()[first, second]
     first, second = some[first], some[second]
-    chance, k = uses[first] * uses[second] / images, _LIFT_SHAPE
+    chance = uses[first] * uses[second] / images
+    k = _LIFT_SHAPE + _SHAPE_PER_FREQUENCY * np.minimum(uses[first], uses[second]) / images
     # Poisson's log-likelihood less the negative binomial's, without the terms that they share.
     log_ratio = seen * np.log(_SLIPS * (chance + k)) - _SLIPS * chance + k * np.log1p(chance / k)
     log_ratio -= special.gammaln(seen + k) - special.gammaln(k)

@@ -26,7 +26,7 @@ fitted = functools.cache(lambda: tagjax.fit("blend", FEATURES, TAGS))
 
 @FORMS
 def test_no_base_score_of_an_image_depends_on_its_training_tags(form):
-    options, known = Options(lsr_tag=not form, **form), TAGS[[7]].copy()
+    options, known = Options(**form), TAGS[[7]].copy()
     known[0, 5:] = 0
 
     def scores(tags):
@@ -40,7 +40,7 @@ def test_no_base_score_of_an_image_depends_on_its_training_tags(form):
     other = TAGS.copy()
     other[7] = known[0] + np.eye(20)[[11, 19]].sum(axis=0)
     before, after = scores(TAGS), scores(other)
-    assert len(before) == (12 if form else 13)
+    assert len(before) == (12 if form else 11)
     for ours, theirs in zip(before, after, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=3e-3)
 
