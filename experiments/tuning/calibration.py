@@ -27,6 +27,7 @@ VALUES = {
     "prominence": (1.2, 2.8),
     "breadth": (0.01, 0.15),
     "trusted_uses": (25.0, 70.0),
+    "from_tags": (0.12, 0.5),
     "hard_to_see": (0.0, 0.5),
     "unlearnt_missing": (0.1, 1.0),
 }

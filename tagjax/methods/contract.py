@@ -76,10 +76,11 @@ class Query(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """A method's scores, as a calibration takes them. Both are [q, n]."""
+    """A method's scores, as a calibration takes them. Each is [q, n]."""
 
     logits: np.ndarray  # That each tag is given, if the method is `calibrated`; or else any score.
     added: np.ndarray | None = None  # More logits, which must not count in estimating a propensity.
+    from_tags: np.ndarray | None = None  # The part of `logits` that is from the known tags.
 
 
 def batches(known: Tags, min_batches: int = 1) -> list[slice]:

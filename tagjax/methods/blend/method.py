@@ -77,7 +77,7 @@ def fit(training: Training, options: Options) -> State:
 
 def score(state: State, options: Options, query: Query) -> Evidence:
     """The logit [q, n] that each tag is given."""
-    results = np.zeros((2, *query.known.shape), np.float32)
+    results = np.zeros((3, *query.known.shape), np.float32)
     with batching.limit(options.chunk_size):
         for part in base_scorers.batches(*query.known.shape):
             scores = base_scorers.score(state.scorers, query.take(part))
@@ -88,14 +88,15 @@ def score(state: State, options: Options, query: Query) -> Evidence:
 @sharding.sharded(1)
 def _evidence(
     scores: BaseScores, stackers: stacker.Stackers, habits: Habits | None
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     visual, added = stacker.logits(scores, stackers)
     if habits is None:
-        return visual + added, 0 * added
+        return visual + added, 0 * added, added
     smooth = habits.gain[None] * scores.visual.smooth + habits.offset[None]
     visual += habits.smoothing * scores.has_examples * (smooth - visual)
     beyond_habit = added - _HABIT_LOGITS * jnp.tanh(added / _HABIT_LOGITS)
-    return visual + (1 - habits.strength) * added, habits.strength * beyond_habit
+    kept = (1 - habits.strength) * added
+    return visual + kept, habits.strength * beyond_habit, kept
 
 
 METHOD = Method(Options, State, fit, score, needs_features=False, takes_words=True, calibrated=True)

@@ -53,7 +53,7 @@ class Sample(NamedTuple):
     given: np.ndarray  # [n, s]
     images: int  # How many were looked at.
     are_logits: bool  # Whether the scores are `Evidence.logits`.
-    saw_images: bool  # Whether they come from features, and not from other tags alone.
+    from_tags: float  # The share of the evidence for the uses that other tags give.
 
 
 class Confidences(NamedTuple):
@@ -74,15 +74,19 @@ def fit(
     """The calibration of the training `tags` [m, n], without a context."""
     ranking = ranks.of(sample.scores, sample.given)
     frequency = types.frequencies(tags).clip(0.5) / sample.images
-    posterior, typical = likelihood.fit(ranking.uses, frequency, owner.habit, propensity, constants)
+    posterior, typical = likelihood.fit(
+        ranking.uses, sample.scores.shape[1], frequency, owner.habit, propensity, constants
+    )
     fits, given = (ranks.pool_ties(ranking.scores, x).clip(1e-9, 1 - 1e-6) for x in posterior[:2])
 
     uses, noise = ranking.uses.sum(axis=1), (posterior.noise * frequency)[:, None] * (1 - fits)
-    # A tag's own propensity counts as far as it is identified. Tags alone cannot show it, nor can a
-    # few uses that look alike, which may be one habit, such as a series. In its place, the tag is
-    # taken to be given as often as the best-predicted tags are.
-    few = (owner.habit * constants.trusted_uses / uses.clip(0.5)) ** 4
-    trust = sample.saw_images / (1 + few) if propensity is None else np.ones(len(uses))
+    # A tag's own propensity counts as far as it is identified. Other tags cannot show it: `sky`
+    # ranks every `clouds` high, and yet half of those images have none. Nor can a few uses that
+    # look alike, which may be one habit, such as a series. In its place, the tag is taken to be
+    # given as often as the best-predicted tags are.
+    doubt = (sample.from_tags / constants.from_tags) ** 4
+    doubt += (owner.habit * constants.trusted_uses / uses.clip(0.5)) ** 4
+    trust = 1 / (1 + doubt * (propensity is None))
     top = np.quantile(given, _TOP_QUANTILE, weights=ranking.uses, method="inverted_cdf")
     fits = trust[:, None] * fits + (1 - trust[:, None]) * np.minimum(fits, given / top)
 

@@ -28,6 +28,7 @@ _RATES = np.asarray(np.r_[-6.9, -4.2, -3.3, -2.7, -2.25:-1:0.375, -0.8:2.01:0.2]
 _SEPARATIONS = np.asarray([0.01, 0.4, 0.8, 1.2, 1.6, 2, 2.4, 2.8, 3.3, 4, 5, 6.5], np.float32)
 _PRIORS = np.linspace(-10, 4, 71, dtype=np.float32)  # As logits.
 _MAX_PRIOR = 0.9  # Of a tag with missing uses. One that fitted every image could not be told apart.
+_MAX_GIVEN = 0.98  # Even the most careful owner slips.
 _TAGS = 32, 128, 512  # In one call. The shared distributions are fitted on the most used.
 
 
@@ -41,6 +42,7 @@ class Constants(NamedTuple):
     prominence: float = 2.0  # In logits: how much more fits than owners' habits show.
     breadth: float = 0.05  # The prior at which half of that holds. Broad tags are in backgrounds.
     trusted_uses: float = 45.0  # With habits, those at which a tag's own propensity half counts.
+    from_tags: float = 0.25  # With this share of the evidence from other tags, it does too.
     hard_to_see: float = 0.2  # The share of the noise that does fit.
     unlearnt_missing: float = 0.3  # How often an unlearnable tag is missing, against a typical one.
 
@@ -77,6 +79,7 @@ class Posterior(NamedTuple):
 class _Tags(NamedTuple):
     uses: np.ndarray  # [tags, bins]
     frequency: np.ndarray  # [tags]
+    images: np.ndarray  # [tags]; ranked.
     log_uses: np.ndarray  # [tags]; less their mean.
 
 
@@ -87,6 +90,7 @@ class _Grid(NamedTuple):
 
 def fit(
     uses: np.ndarray,
+    images: int,
     frequency: np.ndarray,
     habit: float,
     propensity: float | None,
@@ -96,6 +100,7 @@ def fit(
 
     Args:
         uses: `Ranking.uses`, [n, bins].
+        images: How many were ranked.
         frequency: The share of the images that have each tag, [n].
         habit: `Owner.habit`.
         propensity: That of every tag, if it is known.
@@ -106,6 +111,7 @@ def fit(
     tags = _Tags(
         uses,
         np.asarray(frequency, np.float32),
+        np.full(len(uses), images, np.float32),
         np.asarray(logs - logs @ totals / totals.sum(), np.float32),
     )
     rates = np.exp(-np.exp(_RATES)) if propensity is None else np.full(len(_RATES), propensity)
@@ -152,6 +158,12 @@ def _bin_shares() -> np.ndarray:
     return np.asarray(shares, np.float32).swapaxes(0, 1).copy()
 
 
+def _fits(grid: _Grid) -> Array:
+    """The probability [priors, separations, bins] that an image in the bin fits."""
+    fits = grid.bin_shares * special.expit(_PRIORS)[:, None, None] / ranks.WIDTHS[None, None]
+    return jnp.clip(fits, 1e-9, 1 - 1e-6)
+
+
 def _priors(tags: _Tags, grid: _Grid) -> tuple[Array, Array]:
     """Each prior [tags, noises, rates], and the weights [..., priors] that interpolate at it."""
     prior = tags.frequency[:, None, None] * ((1 - _NOISES)[:, None] / grid.propensities[None])[None]
@@ -164,13 +176,19 @@ def _priors(tags: _Tags, grid: _Grid) -> tuple[Array, Array]:
 @jax.jit
 @jax.default_matmul_precision("highest")
 def _likelihoods(tags: _Tags, grid: _Grid, constants: Constants) -> Array:
-    """The likelihood [tags, noises, rates, separations] of the uses' ranks, over its maximum."""
+    """The likelihood [tags, noises, rates, separations] of the given tags, over its maximum."""
     noises = _NOISES[:, None, None, None]
     by_bin = (1 - noises) * grid.bin_shares[None] + noises * ranks.WIDTHS[None, None, None]
     excess, weights = _priors(tags, grid)
-    uses = tags.uses / (1 + tags.uses.sum(axis=1, keepdims=True) / constants.max_uses)
-    logs = jnp.einsum("tb,epdb->tepd", uses, jnp.log(by_bin))
+    logs = jnp.einsum("tb,epdb->tepd", tags.uses, jnp.log(by_bin))
     logs = jnp.einsum("tecp,tepd->tecd", weights, logs)
+    # That is Poisson's likelihood. The binomial's has these terms too, of the pairs not given.
+    given = _MAX_GIVEN * grid.propensities[:, None, None, None] * _fits(grid)[None]
+    sizes = tags.images[:, None] * ranks.WIDTHS[None]
+    rest = jnp.einsum("tb,cpdb->tcpd", sizes - tags.uses, jnp.log1p(-given))
+    rest += tags.images[:, None, None, None] * (given @ ranks.WIDTHS)[None]
+    logs += jnp.einsum("tecp,tcpd->tecd", weights, rest)
+    logs /= 1 + tags.uses.sum(axis=1)[:, None, None, None] / constants.max_uses
     # A prior past its ceiling is ruled out, unless the propensity was stated and so has no rival.
     is_too_low = (excess > 1) & (grid.propensities < grid.propensities[0])[None, None]
     logs = jnp.where(is_too_low[..., None], -jnp.inf, logs)
@@ -228,8 +246,7 @@ def _posterior(
         mass = jnp.einsum("tecp,tecd->tpd", weights, joint * by_rate[None, None, :, None])
         return jnp.einsum("tpd,pdb->tb", mass, table)
 
-    fits = grid.bin_shares * special.expit(_PRIORS)[:, None, None] / ranks.WIDTHS[None, None]
-    fits = fits.clip(1e-9, 1 - 1e-6)
+    fits = _fits(grid)
     # People name what is prominent. The ranks cannot show the rest, so it is assumed.
     shift = prominence * constants.prominence * np.sqrt(2 * _SEPARATIONS.clip(max=3))
     by_breadth = jax.nn.sigmoid(_PRIORS - logit(constants.breadth))
