@@ -1,7 +1,8 @@
-"""Every method on MIRFLICKR, completing the tags that the photos' owners really gave.
+"""Methods on MIRFLICKR, completing the tags that the photos' owners really gave.
 
 python -m tagjax.main --config=configs/mirflickr.py [--config.backbone=siglip2_base]
 
+All are calibrated, so one rule decides what each suggests. Results: docs/blend.md.
 Choose options with --config.split=validation. Nothing is hidden, so one seed is run.
 """
 
@@ -11,17 +12,12 @@ from tagjax.config import experiment, row
 
 
 def get_config() -> ConfigDict:
-    losses = "assume_negative", "role", "large_loss", "max_entropy"
-    baselines = "jec tagprop 2pknn mbrm vote_plus folksonomy lr sug tmc most_frequent"
-    variants = "lsr_img_feat lsr_img_tvec lsr_img lsr_tag lsr pi_lsr"
     rows = [
         row("blend"),
-        row("tagvote"),
-        *(row("linear", f"linear_{loss}", loss=loss) for loss in losses),
-        *(row(method) for method in f"{baselines} {variants}".split()),
-        # These two are cut down from their defaults, to run on two cores.
-        row("dlc", parts=1),
-        row("ria", epochs=8, refit=False, beam=4),
+        row("linear", "linear_large_loss", loss="large_loss", calibrate=True),
+        row("tagvote", calibrate=True),
+        row("tagprop", calibrate=True),
+        row("lsr", calibrate=True, ridge=160.0, rho=1.0, lam=0.0, k=500),  # As in lsr_mirflickr.py.
     ]
     return experiment(
         "mirflickr", rows, protocol="real", num_seeds=1, showcase=("blend", "tagvote")

@@ -5,7 +5,6 @@
 DIR may hold features as SOURCE_BACKBONE.npy, to save computing them.
 """
 
-import json
 import runpy
 from pathlib import Path
 from typing import Any
@@ -16,18 +15,18 @@ from ml_collections import ConfigDict
 
 import tagjax
 from experiments import common, feature_files
-from experiments.not_visual import not_visual_share
 from tagjax import types
 from tagjax.api import runtime
 from tagjax.config import experiment as make_config
 from tagjax.config import row
-from tagjax.io import files
+from tagjax.evaluation import ranking_metrics
+from tagjax.io import files, sources
 from tagjax.reports import figures, plots
-from tagjax.runner import experiment
+from tests.not_visual import not_visual_share
 
 _ONLY = flags.DEFINE_list("only", [], "How the names of the parts to run start; all by default.")
 _FOLDER = common.RESULTS / "blend"
-_KEPT = "metrics", "spread", "reliability", "seeds", "sizes", "config"
+_KEPT = "metrics", "seeds", "sizes"
 
 
 def _shipped(name: str, **settings: Any) -> ConfigDict:
@@ -39,38 +38,28 @@ def _shipped(name: str, **settings: Any) -> ConfigDict:
 def configs() -> dict[str, ConfigDict]:
     """The experiments, by the name of their saved result."""
     blend = [row("blend")]
+    made = {"owners": _shipped("owners", features=feature_files.FOLDER.value)}
     real: dict[str, Any] = {"protocol": "real", "num_seeds": 1}
-    made = {"real_dinov2_small": make_config("mirflickr", blend, **real)}
     for label, chosen in _shipped("mirflickr").rows.items():  # Apart, as some are slow.
         if label != "blend":
-            made[f"mirflickr/{label}"] = make_config("mirflickr", [(label, chosen)], **real)
-    for backbone in ("siglip_base", "siglip2_base"):
-        rows = [*blend, row("blend", "without names", names=False), row("tagvote")]
-        rows.append(row("linear", "linear_large_loss", loss="large_loss"))
-        made[f"real_{backbone}"] = make_config("mirflickr", rows, backbone=backbone, **real)
-    for backbone in ("dinov2_small", "siglip2_base"):
-        made[f"answers_{backbone}"] = _shipped("mirflickr_answers", backbone=backbone)
+            made[f"real_{label}"] = make_config("mirflickr", [(label, chosen)], **real)
+    named = [*blend, row("blend", "without names", names=False)]
+    made["siglip2"] = make_config("mirflickr", named, backbone="siglip2_base", **real)
+    made["answers"] = _shipped("mirflickr_answers")
     for backbone in ("dinov2_small", "siglip_base"):
-        seeds = 10 if backbone == "dinov2_small" else 2
-        made[f"completion_{backbone}"] = make_config(
-            "corel5k", blend, backbone=backbone, num_seeds=seeds
+        made[f"completion_{backbone}"] = make_config("corel5k", blend, backbone=backbone)
+        made[f"annotation_{backbone}"] = _shipped(
+            "blend_corel_annotation", backbone=backbone, num_seeds=1
         )
-        rows = [*blend, row("blend", "blend top-5", top=5)]
-        made[f"annotation_{backbone}"] = make_config(
-            "corel5k", rows, backbone=backbone, protocol="annotation", num_seeds=1
-        )
-    made["anchored"] = make_config("corel5k", [row("blend", exact_up_to=1)], num_seeds=2)
-    made["biased"] = _shipped("corel_biased", num_seeds=1)
-    made["single_positive"] = _shipped("corel_single_positive", num_seeds=1)
-    parts: dict[str, Any] = dict.fromkeys(("ridge", "votes", "cooccurrence", "learn"), False)
+    anchored = [
+        row("blend", f"votes={x}", exact_up_to=1, anchors=256, votes=x) for x in (True, False)
+    ]
+    made["anchored"] = make_config("corel5k", anchored, split="validation", num_seeds=1)
+    parts: dict[str, Any] = dict.fromkeys(("ridge", "cooccurrence", "learn"), False)
     ablations = [row("blend", f"{part}=False", **{part: off}) for part, off in parts.items()]
-    made["sample"] = make_config(
-        "sample", [*blend, *ablations, row("lsr"), row("pi_lsr")], num_seeds=3
-    )
-    for source in ("espgame", "iaprtc12"):
-        made[source] = make_config(source, [*blend, row("lsr_tag")], backbone="", num_seeds=1)
+    made["sample"] = make_config("sample", [*blend, *ablations])
     for config in made.values():
-        config.features = feature_files.path(config.source, config.backbone)
+        config.features = config.features or feature_files.path(config.source, config.backbone)
     return made
 
 
@@ -104,35 +93,45 @@ def stability() -> dict[str, Any]:
     }
 
 
-def draw() -> None:
-    """Writes the figures from the saved results."""
-    saved = {path.stem: json.loads(path.read_text()) for path in _FOLDER.glob("*.json")}
-    names = {"dinov2_small": "DINOv2", "siglip_base": "SigLIP", "siglip2_base": "SigLIP 2"}
-    bins = {name: saved[f"real_{key}"]["reliability"]["blend"] for key, name in names.items()}
-    files.write_text(
-        common.FIGURES / "blend_reliability.svg", plots.svg(figures.reliability_curves(bins))
-    )
-    curves = plots.svg(figures.curves_over_answers(saved["answers_dinov2_small"]))
-    files.write_text(common.FIGURES / "answers.svg", curves)
+def wrong_tags() -> dict[str, Any]:
+    """What `doubtful` finds with a tenth of the tags hidden, and a twentieth as many added."""
+    found = {}
+    for source in sources.TRUTHS:
+        truth, rng = tagjax.read(sources.TRUTHS[source]()), np.random.default_rng(1)
+        fits, features = truth.tags.toarray() > 0, feature_files.read(truth, source, "dinov2_small")
+        wrong = ~fits & (rng.random(fits.shape) < 0.05 * fits.sum() / (~fits).sum())
+        given = wrong | (fits & (rng.random(fits.shape) < 0.9))
+        model = tagjax.fit("blend", features, given)
+        images, tags, _ = tagjax.doubtful(model)
+        scores = tagjax.score(model)
+        ranked = ranking_metrics(-scores[given][:, None], wrong[given][:, None])
+        found[source] = {
+            "wrong": int(wrong.sum()),
+            "listed": len(images),
+            "found": int(wrong[images, tags].sum()),
+            "AP of the scores": ranked["mAP"],
+            "errors": [int((x != fits).sum()) for x in (given, given | (scores >= 0.5))],
+        }
+    return found
 
 
 def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
-    made = configs()
-    for name in [*made, "stability"]:
-        if not name.startswith(tuple(_ONLY.value or [""])):
-            continue
-        if (_FOLDER / f"{name}.json").exists():
+    made, others = configs(), {"stability": stability, "wrong_tags": wrong_tags}
+    for name in [*made, *others]:
+        if not name.startswith(tuple(_ONLY.value or [""])) or (_FOLDER / f"{name}.json").exists():
             continue
         print(name, flush=True)
-        if name == "stability":
-            common.save(name, stability(), folder=_FOLDER)
+        if name in others:
+            common.save(name, others[name](), folder=_FOLDER)
             continue
-        results = experiment.run(made[name], Path("runs/blend", name))
-        results["config"]["features"] = Path(made[name].features).name
-        common.save(name, {key: results[key] for key in _KEPT}, folder=_FOLDER)
-    if not _ONLY.value:
-        draw()
+        results = tagjax.run(made[name], Path("runs/blend", name))
+        if name == "answers":
+            curves = plots.svg(figures.curves_over_answers(results))
+            files.write_text(common.FIGURES / "answers.svg", curves)
+        cells = results.get("cells") or {name: results}
+        kept = {cell: {key: x[key] for key in _KEPT} for cell, x in cells.items()}
+        common.save(name, kept, folder=_FOLDER)
 
 
 if __name__ == "__main__":

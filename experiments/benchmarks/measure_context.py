@@ -122,9 +122,8 @@ def through_the_command(library: Library, photos: tagjax.Collection) -> dict[str
             if tags := [library.vocabulary[tag] for tag in np.flatnonzero(library.given[i])]:
                 path.with_suffix(".txt").write_text(", ".join(tags + ["bw"] * int(is_grey[i])))
         out = Path(temporary, "out")
-        subprocess.run(
-            [sys.executable, "-m", "tagjax.cli", "suggest", root, f"--out={out}"], check=True
-        )
+        places = f"--out={out}", f"--catalogue={temporary}/catalogue.sqlite"
+        subprocess.run([sys.executable, "-m", "tagjax.cli", "suggest", root, *places], check=True)
         with (out / "suggestions.csv").open(encoding="utf-8-sig") as file:
             pairs = {(row["image"], row["tag"]) for row in csv.DictReader(file)}
     suggested = np.array([[(x, tag) in pairs for tag in library.vocabulary] for x in names])

@@ -20,16 +20,15 @@ from tagjax.runner.config import building, files
 from tagjax.runner.data import Data
 
 VALUES = {
-    "max_spread": (0.3, 0.8),
-    "max_uses": (50.0, 500.0),
+    "max_spread": (0.2, 0.6),
+    "max_uses": (100.0, 1000.0),
     "separation": (0.1, 0.8),
     "habit_separation": (0.0, 0.7),
     "prominence": (1.2, 2.8),
     "breadth": (0.01, 0.15),
     "trusted_uses": (25.0, 70.0),
-    "from_tags": (0.12, 0.5),
+    "from_tags": (0.08, 0.3),
     "hard_to_see": (0.0, 0.5),
-    "unlearnt_missing": (0.1, 1.0),
 }
 Error = Callable[[likelihood.Constants], float]
 

@@ -90,7 +90,8 @@ def fit(
     top = np.quantile(given, _TOP_QUANTILE, weights=ranking.uses, method="inverted_cdf")
     fits = trust[:, None] * fits + (1 - trust[:, None]) * np.minimum(fits, given / top)
 
-    unlearnt = constants.unlearnt_missing * (1 - typical) * (1 - posterior.learnable)
+    # A tag that cannot be learnt is no likelier than it is frequent, but can still be missing.
+    unlearnt = (1 - typical) * (1 - posterior.learnable)
     missed = np.maximum(1 - given / fits, unlearnt[:, None]).clip(1e-4, 1)
     fits = (fits + constants.hard_to_see * noise / (1 - missed).clip(1e-3)).clip(max=1 - 1e-6)
 

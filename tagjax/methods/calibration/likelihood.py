@@ -35,16 +35,15 @@ _TAGS = 32, 128, 512  # In one call. The shared distributions are fitted on the 
 class Constants(NamedTuple):
     """What is not fitted. `python -m experiments.tuning.calibration` varies each."""
 
-    max_spread: float = 0.45  # Of log(-log(propensity)) over the tags.
-    max_uses: float = 150.0  # What any number of uses counts as at most, as no model is exact.
+    max_spread: float = 0.35  # Of log(-log(propensity)) over the tags.
+    max_uses: float = 300.0  # What any number of uses counts as at most, as no model is exact.
     separation: float = 0.4  # The mean of the tags that cannot be learnt. Others have 0.5 more.
     habit_separation: float = 0.35  # What habits add to that, as when a camera goes with a style.
     prominence: float = 2.0  # In logits: how much more fits than owners' habits show.
     breadth: float = 0.05  # The prior at which half of that holds. Broad tags are in backgrounds.
     trusted_uses: float = 45.0  # With habits, those at which a tag's own propensity half counts.
-    from_tags: float = 0.25  # With this share of the evidence from other tags, it does too.
+    from_tags: float = 0.15  # With this share of the evidence from other tags, it does too.
     hard_to_see: float = 0.2  # The share of the noise that does fit.
-    unlearnt_missing: float = 0.3  # How often an unlearnable tag is missing, against a typical one.
 
 
 CONSTANTS = Constants()
@@ -64,7 +63,7 @@ class Shared(NamedTuple):
 
 # Weak Gaussian priors on those, in their order.
 _MEANS = np.array([-1, 0, 2.5, 0, 0, -2, *[0] * len(_NOISES)], np.float32)
-_DEVIATIONS = np.array([3, 2, 1, 0.5, 1.5, 2, *[5] * len(_NOISES)], np.float32)
+_DEVIATIONS = np.array([3, 2, 1, 0.5, 1.5, 1, *[5] * len(_NOISES)], np.float32)
 
 
 class Posterior(NamedTuple):
