@@ -19,9 +19,11 @@ from tagjax import types
 from tagjax.api import runtime
 from tagjax.config import experiment as make_config
 from tagjax.config import row
-from tagjax.evaluation import ranking_metrics
-from tagjax.io import files, sources
+from tagjax.evaluation import metrics, open_pairs, ranking_metrics
+from tagjax.io import files, raw_tags, sources
+from tagjax.numerics.projection import normalize_rows
 from tagjax.reports import figures, plots
+from tagjax.runner import truth
 from tests.not_visual import not_visual_share
 
 _ONLY = flags.DEFINE_list("only", [], "How the names of the parts to run start; all by default.")
@@ -43,8 +45,6 @@ def configs() -> dict[str, ConfigDict]:
     for label, chosen in _shipped("mirflickr").rows.items():  # Apart, as some are slow.
         if label != "blend":
             made[f"real_{label}"] = make_config("mirflickr", [(label, chosen)], **real)
-    named = [*blend, row("blend", "without names", names=False)]
-    made["siglip2"] = make_config("mirflickr", named, backbone="siglip2_base", **real)
     made["answers"] = _shipped("mirflickr_answers")
     for backbone in ("dinov2_small", "siglip_base"):
         made[f"completion_{backbone}"] = make_config("corel5k", blend, backbone=backbone)
@@ -93,12 +93,35 @@ def stability() -> dict[str, Any]:
     }
 
 
+def names() -> dict[str, Any]:
+    """SigLIP 2 on MIRFLICKR's 2,000 validation photos, with the tags that six of them have."""
+    photos = raw_tags.without_rare(types.subset(tagjax.read("mirflickr"), slice(2000)), 6)
+    complete = truth.read("", "mirflickr", photos)
+    given, columns = photos.tags.toarray() > 0, complete.columns
+    fits, is_open = complete.tags[:, columns].toarray() > 0, ~given[:, columns]
+    features = feature_files.read(photos, "mirflickr_2000", "siglip2_base")
+    words = tagjax.embed_words(photos.vocabulary, "siglip2_base")
+    cosines = normalize_rows(features) @ normalize_rows(words)[columns].T
+    found = {"names": ranking_metrics(cosines, fits, is_open)}
+    for label, used in (("examples", None), ("both", words)):
+        model = tagjax.fit("blend", features, given, photos.vocabulary, words=used)
+        scores = tagjax.score(model)[:, columns]
+        suggested = metrics.as_suggested(tagjax.complete(model), photos.tags, None).toarray() > 0
+        found[label] = ranking_metrics(scores, fits, is_open)
+        found[label] |= open_pairs.micro_metrics(suggested[:, columns][is_open], fits[is_open])
+        found[label] |= open_pairs.calibration_metrics(scores[is_open], fits[is_open])
+    return found
+
+
 def wrong_tags() -> dict[str, Any]:
     """What `doubtful` finds with a tenth of the tags hidden, and a twentieth as many added."""
     found = {}
     for source in sources.TRUTHS:
-        truth, rng = tagjax.read(sources.TRUTHS[source]()), np.random.default_rng(1)
-        fits, features = truth.tags.toarray() > 0, feature_files.read(truth, source, "dinov2_small")
+        photos, rng = tagjax.read(sources.TRUTHS[source]()), np.random.default_rng(1)
+        fits, features = (
+            photos.tags.toarray() > 0,
+            feature_files.read(photos, source, "dinov2_small"),
+        )
         wrong = ~fits & (rng.random(fits.shape) < 0.05 * fits.sum() / (~fits).sum())
         given = wrong | (fits & (rng.random(fits.shape) < 0.9))
         model = tagjax.fit("blend", features, given)
@@ -117,7 +140,7 @@ def wrong_tags() -> dict[str, Any]:
 
 def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
-    made, others = configs(), {"stability": stability, "wrong_tags": wrong_tags}
+    made, others = configs(), {"stability": stability, "names": names, "wrong_tags": wrong_tags}
     for name in [*made, *others]:
         if not name.startswith(tuple(_ONLY.value or [""])) or (_FOLDER / f"{name}.json").exists():
             continue

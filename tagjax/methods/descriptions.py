@@ -1,7 +1,7 @@
 """What each method is, in a line, for the readers of a report."""
 
 DESCRIPTIONS = {
-    "blend": "A stacker over neighbour votes, kernel ridge and co-occurrence, with confidences.",
+    "blend": "A stacker over ridge regression, tag names and co-occurrence, with confidences.",
     "lsr": "Lin et al. 2013: sparse reconstruction of each image and of each tag from the others.",
     "lsr_img": "LSR's image side alone: an image from its neighbours' features and tags.",
     "lsr_img_feat": "LSR's image side, from features alone.",
