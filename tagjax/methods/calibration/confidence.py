@@ -37,7 +37,6 @@ class Calibration(NamedTuple):
     relations: relations.Relations
     learnable: np.ndarray  # [n]; the probability that the scores predict the tag.
     wrong: np.ndarray  # [n]; the probability that it is given where it does not fit.
-    missing: np.ndarray  # [n]; the expected share of the images that it fits and is not given to.
     completeness: float  # The share of the tags that fit which are given.
     context: explanations.Explanations | None = None
     # [n]; the probability that a context explains the tag, if that context has been taken out.
@@ -108,7 +107,6 @@ def fit(
         relations.fit(tags, vocabulary, sample.images),
         posterior.learnable * (uses > 0),
         np.asarray((1 - constants.hard_to_see) * posterior.noise * frequency, np.float32),
-        np.asarray(missing, np.float32),
         propensity or float(frequency.sum() / (frequency + missing).sum()),
     )
 
