@@ -6,9 +6,10 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from tagjax.io import files
-from tagjax.library.catalogue import database
+from tagjax.library.catalogue import database, opening
 from tests.commands import command, in_tmp_path, status_of  # noqa: F401
 from tests.libraries import FIXTURES, snapshot, subjects
 from tests.library.owner import answer, answers, apply, catalogue_of
@@ -70,6 +71,16 @@ def test_a_moved_dir_takes_its_completed_table_along(suggest, photos):
     apply(out)
     assert "Restored 1 file" in command("undo", out.rename("moved")).out
     assert not Path("moved/completed.csv").exists()
+
+
+def test_recording_an_image_costs_no_more_with_a_long_journal(before, photos):
+    with opening.opened(photos) as library:
+        catalogue, ticks = library.catalogue, []
+        (change, *_) = catalogue.changes(run.id for run in catalogue.runs())
+        catalogue.add_changes([replace(change, id=str(number)) for number in range(2000)])
+        catalogue._connection.set_progress_handler(lambda: ticks.append(1), 1000)
+        catalogue.put_images(library.images)
+        assert not ticks  # Fewer than 1,000 of SQLite's instructions.
 
 
 def test_the_backups_roll_only_when_something_has_changed(before, photos):

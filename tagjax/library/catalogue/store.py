@@ -70,7 +70,13 @@ class Catalogue(Database):
         rows = []
         for id_, name, *rest in map(msgspec.structs.astuple, images):
             rows.append((id_, _blob(name), *rest[:5], json.dumps(rest[5:])))
-        self.write("INSERT OR REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        # Not REPLACE, which would search the whole journal for each row that it deletes.
+        self.write(
+            "INSERT INTO images VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE "
+            "SET (name, digest, stamp, is_present, fingerprint, files_stamp, contents) "
+            "= (?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            rows,
+        )
 
     def listed(self) -> list[tuple[str, int, float]]:
         """Each name in an export, its image, and since when, the earliest first."""
