@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tagjax.runner.runs import run, table
     from tagjax.types import Collection, Suggestions
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Collection",

@@ -47,7 +47,10 @@ def configs() -> dict[str, ConfigDict]:
             made[f"real_{label}"] = make_config("mirflickr", [(label, chosen)], **real)
     made["answers"] = _shipped("mirflickr_answers")
     for backbone in ("dinov2_small", "siglip_base"):
-        made[f"completion_{backbone}"] = make_config("corel5k", blend, backbone=backbone)
+        seeds = 10 if backbone == "dinov2_small" else 3
+        made[f"completion_{backbone}"] = make_config(
+            "corel5k", blend, backbone=backbone, num_seeds=seeds
+        )
         made[f"annotation_{backbone}"] = _shipped(
             "blend_corel_annotation", backbone=backbone, num_seeds=1
         )
