@@ -20,8 +20,9 @@ from tagjax.runner.config import building, files
 from tagjax.runner.data import Data
 
 VALUES = {
-    "max_spread": (0.2, 0.6),
-    "max_uses": (100.0, 1000.0),
+    "max_spread": (0.3, 0.7),
+    "spread_cost": (0.0, 3.0),
+    "max_uses": (70.0, 600.0),
     "separation": (0.1, 0.8),
     "habit_separation": (0.0, 0.7),
     "prominence": (1.2, 2.8),

@@ -35,10 +35,11 @@ _TAGS = 32, 128, 512  # In one call. The shared distributions are fitted on the 
 class Constants(NamedTuple):
     """What is not fitted. `python -m experiments.tuning.calibration` varies each."""
 
-    max_spread: float = 0.35  # Of log(-log(propensity)) over the tags.
-    max_uses: float = 300.0  # What any number of uses counts as at most, as no model is exact.
+    max_spread: float = 0.45  # Of log(-log(propensity)) over the tags.
+    spread_cost: float = 1.2  # Of its square, in nats a tag, as any misfit looks like some spread.
+    max_uses: float = 200.0  # What any number of uses counts as at most, as no model is exact.
     separation: float = 0.4  # The mean of the tags that cannot be learnt. Others have 0.5 more.
-    habit_separation: float = 0.35  # What habits add to that, as when a camera goes with a style.
+    habit_separation: float = 0.35  # What habits add to that.
     prominence: float = 2.0  # In logits: how much more fits than owners' habits show.
     breadth: float = 0.05  # The prior at which half of that holds. Broad tags are in backgrounds.
     trusted_uses: float = 45.0  # With habits, those at which a tag's own propensity half counts.
@@ -114,8 +115,11 @@ def fit(
         np.asarray(logs - logs @ totals / totals.sum(), np.float32),
     )
     rates = np.exp(-np.exp(_RATES)) if propensity is None else np.full(len(_RATES), propensity)
-    floor = constants.separation + habit * constants.habit_separation
-    constants = constants._replace(separation=floor)
+    # People's habits make even a camera a little predictable, and their rates do differ by tag.
+    constants = constants._replace(
+        separation=constants.separation + habit * constants.habit_separation,
+        spread_cost=(1 - habit) * constants.spread_cost,
+    )
     grid, constants = sharding.stage(
         (_Grid(np.asarray([*rates, 1], np.float32), _bin_shares()), constants)
     )
@@ -212,7 +216,7 @@ def _distributions(vector: Array, tags: _Tags, constants: Constants) -> tuple[Ar
     unlearnt = _normal(_SEPARATIONS, constants.separation, 0.4)[None]
     share = jax.nn.sigmoid(shared.unlearnable)
     prior = jnp.hstack([(1 - share) * learnt, jnp.tile(share * unlearnt, (len(mean), 1, 1))])
-    return jax.nn.softmax(shared.noise), prior
+    return jax.nn.softmax(shared.noise), prior * jnp.exp(-constants.spread_cost * spread**2)
 
 
 @jax.jit
