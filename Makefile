@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-versions test-oldest test-newest format
+.PHONY: suggest demo test test-slow test-versions test-oldest test-newest format
+
+suggest: $(VENV)/.core
+	$(BIN)/tagjax suggest sample --out=runs/sample
 
 demo: $(VENV)/.core
 	$(BIN)/python -m tagjax.main --config=configs/lsr_sample.py
