@@ -38,6 +38,7 @@ def test_a_clone_beside_the_notebook_is_not_taken_for_an_install(path, tmp_path)
     assert subprocess.check_output(bare, cwd=tmp_path, text=True).endswith("install --quiet ..\n")
 
 
+@pytest.mark.slow
 def test_lsr_and_ria(tmp_path, monkeypatch):
     scope = run("lsr_and_ria", tmp_path, monkeypatch)
     test, own = scope["test"], scope["own"]

@@ -63,6 +63,7 @@ def test_a_finished_job_is_not_run_again_unless_its_config_changes(tmp_path, mon
         assert ("small:" in capsys.readouterr().out) == runs
 
 
+@pytest.mark.slow
 def test_sweeps_move_the_result_and_compile_nothing(monkeypatch):
     features, tags = clustered()
     photos = collect.collect(

@@ -13,7 +13,7 @@ import pytest
 import tagjax.lsr
 from tagjax import types
 from tagjax.api import runtime
-from tagjax.methods.blend import names
+from tagjax.methods.blend import names, visual
 from tagjax.methods.calibration import answers as correction
 from tagjax.methods.calibration.context import likelihoods
 from tagjax.numerics import batching, kernel, neighbors, projection, ridge, sharding
@@ -27,6 +27,7 @@ BASELINES += ("vote_plus",)
 
 ROW, INDEX, SQUARE = np.ones(8, np.float32), np.arange(8), np.eye(8, dtype=np.float32)
 BY_SHAPES = {
+    visual._vote_weights: (SQUARE,),
     names.fit: (SQUARE, SQUARE),
     names.match: (SQUARE, names.Names(SQUARE, ROW)),
     likelihoods._marginalize: ([INDEX] * 2, [INDEX] * 3, [INDEX] * 2, 8, ROW),

@@ -61,6 +61,7 @@ if "SPY" in os.environ:
 """
 
 
+@pytest.mark.slow
 def test_eight_devices_give_what_one_does(tmp_path):
     command = [sys.executable, "-m", "tests.runner.on_devices", tmp_path / "eight.npz"]
     subprocess.run(command, check=True, cwd=ROOT, env=os.environ | CPU)

@@ -40,7 +40,8 @@ def small_configs():
             seen.add(key)
         config.showcase = tuple(label for label in config.showcase if label in config.rows)
         config.rows["baseline"] = row("most_frequent", top=5)[1]
-        yield pytest.param(config, id=path.stem)
+        by_folds = any(settings.calibrate for settings in config.rows.values())
+        yield pytest.param(config, id=path.stem, marks=[pytest.mark.slow] * by_folds)
 
 
 @pytest.mark.filterwarnings("ignore:.* cannot leave an image out")

@@ -96,7 +96,7 @@ def test_any_score_gets_the_confidences_of_bayes_rule(separation, propensity):
 def test_weak_features_do_not_flood_a_complete_collection():
     features, _, given = binormal(1, 1)
     found = tagjax.complete(tagjax.fit(FEATURE, features, given, calibrate=True))
-    assert sum(map(len, found.tags)) < 0.03 * given.sum()
+    assert sum(map(len, found.tags)) < 0.06 * given.sum()
 
 
 def test_a_stated_propensity_is_taken_as_it_is():

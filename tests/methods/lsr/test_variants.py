@@ -80,7 +80,7 @@ def peer_weights():
 
 
 def score_on_pool(method, **options):
-    model = tagjax.fit(method, FEATURES[:POOL], KNOWN[:POOL], tol=1e-6, **PENALTIES, **options)
+    model = tagjax.fit(method, FEATURES[:POOL], KNOWN[:POOL], tol=1e-7, **PENALTIES, **options)
     return tagjax.score(model, FEATURES[POOL:IMAGES], KNOWN[POOL:IMAGES])
 
 
