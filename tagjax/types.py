@@ -23,8 +23,10 @@ FeaturesLike = np.ndarray | Mapping[str, np.ndarray] | None
 Context: TypeAlias = np.ndarray
 ContextLike = np.ndarray | Mapping[str, Any] | None
 _TEXT_FIELDS = "folder", "camera", "lens", "color", "shape", "tone"
+_NUMBER_FIELDS = "latitude", "longitude", "exposure", "focal_length", "iso", "flash"
 _CONTEXT = np.dtype(
-    [("time", "datetime64[s]"), ("latitude", float), ("longitude", float)]
+    [("time", "datetime64[s]")]
+    + [(name, float) for name in _NUMBER_FIELDS]
     + [(name, object) for name in _TEXT_FIELDS]
 )
 
@@ -67,8 +69,10 @@ class Collection:
     def context(self) -> Context:
         """What the files say beside their tags, as a structured array [m], for `tagjax.fit`.
 
-        Its fields are time, latitude, longitude, folder, camera and lens, and three facts of the
-        pixels: color, shape and tone. Any may be missing. The first use decodes every image.
+        Its fields are time (on the place's own clock), latitude, longitude, exposure (seconds),
+        focal_length (mm, the 35 mm equivalent where the file gives it), iso, flash (1 if it fired,
+        else 0), folder, camera and lens, and three facts of the pixels: color, shape and tone. Any
+        may be missing. The first use decodes every image.
         """
         return self.read_context(self.images)
 
@@ -236,7 +240,7 @@ def as_blocks(features: FeaturesLike) -> Blocks:
 
 def no_context(images: int) -> Context:
     """A context [images] in which every value is missing."""
-    missing = ("NaT", np.nan, np.nan, *[""] * len(_TEXT_FIELDS))
+    missing = ("NaT", *[np.nan] * len(_NUMBER_FIELDS), *[""] * len(_TEXT_FIELDS))
     return np.array([missing], _CONTEXT).repeat(images)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import functools
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.io.photos import exif, images
 
-FACTS_VERSION, CAMERA_VERSION = 1, 1  # Of `pixel_facts` and `camera_fields`, for caches of them.
+FACTS_VERSION = 1  # Of `pixel_facts`, for caches of them.
 _FACTS = {
     "color": ("grey", "toned", "color"),
     "shape": ("portrait", "square", "landscape", "panorama"),
@@ -29,6 +30,11 @@ _GREY = 2.5  # The chroma, of 128, within which 99% of a grey image's pixels lie
 _TONED = 2.0  # Likewise for a toned image, from the colour that its brightness predicts.
 _DARK, _BRIGHT = 40, 200  # The median brightness of a low-key and a high-key image, of 255.
 _Tag, _Gps = ExifTags.Base, ExifTags.GPS
+_SETTINGS = {  # The tags that may give each field, the best first.
+    "exposure": (_Tag.ExposureTime,),
+    "focal_length": (_Tag.FocalLengthIn35mmFilm, _Tag.FocalLength),
+    "iso": (_Tag.ISOSpeedRatings,),
+}
 
 
 def read(
@@ -91,6 +97,12 @@ def _exif_fields(found: Image.Exif) -> dict[str, Any]:
     make, model = (_text(found.get(tag)) for tag in (_Tag.Make, _Tag.Model))
     fields: dict[str, Any] = {"camera": f"{make} {model}".strip()}
     fields["lens"] = _text(details.get(_Tag.LensModel))
+    for field, tags in _SETTINGS.items():
+        values = (_number(details.get(tag)) for tag in tags)
+        if value := next((x for x in values if 0 < x < math.inf), None):
+            fields[field] = value
+    if isinstance(flash := details.get(_Tag.Flash), int):
+        fields["flash"] = float(flash & 1)
     taken = details.get(_Tag.DateTimeOriginal) or details.get(_Tag.DateTimeDigitized)
     with contextlib.suppress(ValueError, TypeError):  # Such as the zeros of a clock never set.
         parts = re.findall(r"\d+", _text(taken or found.get(_Tag.DateTime)))[:6]
@@ -107,6 +119,12 @@ def _exif_fields(found: Image.Exif) -> dict[str, Any]:
 def _degrees(gps: Mapping[int, Any], value: int, hemisphere: int) -> float:
     degrees = sum(float(part) / 60**place for place, part in enumerate(gps[value]))
     return -degrees if _text(gps.get(hemisphere)).upper() in ("S", "W") else degrees
+
+
+def _number(value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError, IndexError):
+        return float(value[0] if isinstance(value, tuple) else value)
+    return math.nan
 
 
 def _text(value: object) -> str:

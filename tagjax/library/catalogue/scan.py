@@ -48,6 +48,7 @@ def scan(catalogue: Catalogue, source: Path | str, layout: layouts.Layout) -> Sc
         collection = sources.read(source, layout)
         names = collection.images
         found = _with_pixels(root, names, at) if root else [Image(0, name) for name in names]
+        found = [_with_camera(image, root) for image in found] if root else found
         pairs_ = zip(found, tags_by_image(collection), strict=True)
         found = [replace(image, tags=tags) for image, tags in pairs_]
     if len(found) != len(at) or any(image != at.get(image.name) for image in found):
@@ -88,10 +89,7 @@ def _with_pixels(root: Path, names: Sequence[str], at: dict[str, Image]) -> list
             path = root / names[row]
             fingerprint = cached[row] or cache.take_fingerprint(path)
             image = replace(found[row], stamp=stamps[row], fingerprint=fingerprint)
-            if not fingerprint or fingerprint == found[row].fingerprint:
-                return image
-            camera = context.camera_fields(path)
-            return replace(image, digest=cache.digest_of(fingerprint), camera=camera)
+            return replace(image, digest=cache.digest_of(fingerprint) or image.digest)
 
         try:
             for row, image in zip(_shown(stale, "Reading"), pool.map(read, stale), strict=True):
@@ -103,15 +101,28 @@ def _with_pixels(root: Path, names: Sequence[str], at: dict[str, Image]) -> list
     return found
 
 
+def _files_stamp(image: Image, folder: Path, others: Sequence[str]) -> str:
+    """What changes with an image's files or the code that reads them. None is too young to tell."""
+    stamps = [image.stamp, *(cache.stamp(f"{folder}{os.sep}{name}") for name in others)]
+    state = ascii((cache.code_digest(), stamps, others)).encode()
+    return "" if "?" in "".join(stamps) else hashlib.blake2b(state, digest_size=8).hexdigest()
+
+
+def _with_camera(image: Image, root: Path) -> Image:
+    stamp = _files_stamp(image, root, [])
+    if not image.fingerprint or (stamp and stamp == image.files_stamp):
+        return image
+    return replace(image, files_stamp=stamp, camera=context.camera_fields(root / image.name))
+
+
 def _with_tags(image: Image, photo: sidecars.Photo) -> Image:
     others = [*photo.images[1:], *photo.sidecars, *photo.json_files]
-    stamps = [image.stamp, *(cache.stamp(f"{photo.folder}{os.sep}{name}") for name in others)]
-    state = ascii((cache.code_digest(), stamps, others)).encode()
-    stamp = "" if "?" in "".join(stamps) else hashlib.blake2b(state, digest_size=8).hexdigest()
+    stamp = _files_stamp(image, photo.folder, others)
     # A problem may pass with no change to any file, and its text has a path in it.
     if stamp and stamp == image.files_stamp and not image.problems:
         return image
     tags, problems, captions = map(tuple, folders.read_tags(photo))
+    image = replace(image, camera=context.camera_fields(photo.folder / photo.images[0]))
     return replace(image, files_stamp=stamp, tags=tags, problems=problems, captions=captions)
 
 

@@ -13,6 +13,8 @@ COLOR = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.
     (90, 60)
 )
 CAMERA = ["-Make=NIKON CORPORATION", "-Model=NIKON D90 ", "-LensModel=50mm f/1.8"]
+CAMERA += ["-ExposureTime=1/250", "-FocalLength=50", "-FocalLengthIn35mmFormat=75", "-ISO=400"]
+CAMERA += ["-EXIF:Flash#=25"]
 PLACE = ["-GPSLatitude=33.5", "-GPSLatitudeRef=S", "-GPSLongitude=70.25", "-GPSLongitudeRef=W"]
 
 
@@ -27,7 +29,8 @@ def test_time_place_and_gear_are_read_from_every_container(tmp_path):
     for suffix in ("jpg", "png", "tif", "webp"):
         COLOR.save(folder / f"{suffix}.{suffix}")
     write_exif("-EXIF:DateTimeOriginal=2019:04:05 06:07:08", *CAMERA, *PLACE, *folder.iterdir())
-    expected = np.datetime64("2019-04-05T06:07:08").item(), -33.5, -70.25, folder.as_posix()
+    expected = np.datetime64("2019-04-05T06:07:08").item(), -33.5, -70.25
+    expected += 0.004, 75.0, 400.0, 1.0, folder.as_posix()
     expected += "NIKON CORPORATION NIKON D90", "50mm f/1.8", "color", "landscape", "medium"
     assert tagjax.read(tmp_path).context.tolist() == [expected] * 4
 
