@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tagjax.api.prediction import complete, explain, predict, score
     from tagjax.api.reading import read
     from tagjax.api.storage import load, save
+    from tagjax.api.writing import write
     from tagjax.errors import ConvergenceWarning, InputError
     from tagjax.runner.runs import run, table
     from tagjax.types import Collection, Suggestions
@@ -51,12 +52,14 @@ __all__ = [
     "score",
     "table",
     "update",
+    "write",
 ]
 
 _MODULES = {
     "errors": ("ConvergenceWarning", "InputError"),
     "types": ("Collection", "Suggestions"),
     "api.reading": ("read",),
+    "api.writing": ("write",),
     "api.prediction": ("complete", "explain", "predict", "score"),
     "api.model": ("Model",),
     "api.fitting": ("fit",),

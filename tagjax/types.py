@@ -6,6 +6,7 @@ Shapes use m for a collection's images, q for query images, n for tags and d for
 import dataclasses
 import functools
 import io
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
@@ -64,6 +65,8 @@ class Collection:
     read_context: Callable[[Sequence[str]], Context] = lambda names: no_context(len(names))
     validation: np.ndarray | None = None
     absent: Tags | None = None
+    # For a table, what it says when it is read again, to be written back.
+    contents: Callable[[], Any] | None = None
 
     @functools.cached_property
     def context(self) -> Context:
@@ -116,7 +119,12 @@ def backbone_of(features: Any) -> str | None:
     return None if None in names or not names else "+".join(sorted(map(str, names)))
 
 
-class Suggestions(NamedTuple):
+class _Lists(NamedTuple):
+    tags: list[np.ndarray]
+    scores: list[np.ndarray]
+
+
+class Suggestions(_Lists):
     """New tags for q images, as `tagjax.complete` and `tagjax.predict` return them.
 
     Attributes:
@@ -124,8 +132,34 @@ class Suggestions(NamedTuple):
         scores: For each image, an array of those tags' scores. Higher is likelier.
     """
 
-    tags: list[np.ndarray]
-    scores: list[np.ndarray]
+    vocabulary: Sequence[str] = ()
+    rows: np.ndarray | None = None  # The images' places among those fitted or given, [q].
+    collection: Collection | None = None  # What those are, if that is known.
+
+    def matrix(self, tags: int | None = None) -> sparse.csr_array:
+        """The scores as a sparse matrix [q, n], with an entry for each suggestion.
+
+        `tags` is n, for suggestions that no model made.
+        """
+        sizes, columns, scores = flatten(self)
+        width = max(tags or len(self.vocabulary), columns.max(initial=-1) + 1)
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        return sparse.csr_array((scores, (rows, columns)), shape=(len(sizes), width))
+
+    def frame(self) -> Any:
+        """A pandas frame of `image`, `tag` and `confidence`, with a row for each suggestion.
+
+        An image is given by its name if the model or the features came from a collection, and
+        otherwise by its row. The confidence of a model that is not calibrated is only a score.
+        """
+        import pandas
+
+        sizes, tags, scores = flatten(self)
+        images = np.repeat(np.arange(len(sizes)) if self.rows is None else self.rows, sizes)
+        if self.collection is not None:
+            images = np.array(self.collection.images, object)[images]
+        tags = np.array(self.vocabulary, object)[tags] if self.vocabulary else tags
+        return pandas.DataFrame({"image": images, "tag": tags, "confidence": scores})
 
 
 def join(parts: Iterable[Suggestions]) -> Suggestions:
@@ -156,6 +190,12 @@ def unflatten(sizes: np.ndarray, tags: np.ndarray, scores: np.ndarray) -> Sugges
 def counts(tags: Tags) -> np.ndarray:
     """The number of tags on each image, [m]."""
     return np.diff(tags.indptr)
+
+
+def names(collection: Collection) -> list[tuple[str, ...]]:
+    """The names of each image's tags."""
+    tags = [collection.vocabulary[tag] for tag in collection.tags.indices.tolist()]
+    return [tuple(tags[a:b]) for a, b in itertools.pairwise(collection.tags.indptr.tolist())]
 
 
 def frequencies(tags: Tags) -> np.ndarray:

@@ -2,13 +2,16 @@
 
 import collections
 import functools
+import itertools
 import os
 import re
 import stat
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tagjax import types
 from tagjax.errors import InputError
@@ -42,25 +45,33 @@ def lacking(known: Iterable[str], tags: Iterable[str]) -> list[str]:
 
 
 def collect(
-    tagged: Mapping[str, Iterable[str]], load: Callable[[str], bytes], **fields: Any
+    tagged: Mapping[str, Iterable[str]],
+    load: Callable[[str], bytes],
+    classes: Sequence[str] = (),
+    **fields: Any,
 ) -> types.Collection:
-    """A Collection of the images in `tagged`, in its order, with a sorted vocabulary.
+    """A Collection of the images in `tagged`, in its order.
 
-    Letter case, spacing and Unicode composition do not split a tag; its commonest spelling wins.
+    The vocabulary is the `classes`, and then the other tags, sorted. Letter case, spacing and
+    Unicode composition do not split a tag; its commonest spelling wins.
     """
-    spellings: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    rows, keys = [], []
-    for row, names in enumerate(tagged.values()):
-        for name in names:
-            if spelling := tidy(name):
-                key = tag_key(spelling)
-                spellings[key][spelling] += 1
-                rows.append(row)
-                keys.append(key)
-    column = {key: index for index, key in enumerate(sorted(spellings))}
-    tags = types.tags_from_pairs(rows, [column[key] for key in keys], (len(tagged), len(column)))
-    vocabulary = tuple(spellings[key].most_common(1)[0][0] for key in column)
-    return types.Collection(tuple(tagged), tags, vocabulary, load, **fields)
+    lists = [x if isinstance(x, list) else list(x) for x in tagged.values()]
+    names = list(itertools.chain.from_iterable(lists))
+    uses = collections.Counter(names)
+    spellings = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+    for name, count in uses.items():
+        spellings[tag_key(name)][tidy(name)] += count
+    vocabulary = {tag_key(name): tidy(name) for name in lacking((), classes)}
+    for key in sorted(spellings):
+        vocabulary.setdefault(key, spellings[key].most_common(1)[0][0])
+    vocabulary.pop("", None)
+    places = {key: place for place, key in enumerate(vocabulary)}
+    column_of = {name: places.get(tag_key(name), -1) for name in uses}
+    columns = np.fromiter(map(column_of.__getitem__, names), np.int32, len(names))
+    rows = np.repeat(np.arange(len(lists)), np.fromiter(map(len, lists), int, len(lists)))
+    shape = len(tagged), len(vocabulary)
+    tags = types.tags_from_pairs(rows[columns >= 0], columns[columns >= 0], shape)
+    return types.Collection(tuple(tagged), tags, tuple(vocabulary.values()), load, **fields)
 
 
 def loader(folder: Path) -> Callable[[str], bytes]:

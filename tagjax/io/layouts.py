@@ -1,5 +1,6 @@
 """What a user says about a source that can be read in two ways."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,7 @@ class Layout(NamedTuple):
     tag_separator: str | None = None
     image_column: str | None = None
     tags_column: str | None = None  # One name, or several with commas.
+    image_root: str | None = None
 
     @property
     def separator(self) -> str:
@@ -36,14 +38,15 @@ DEFAULT = Layout()
 
 def of(values: Iterable[object]) -> Layout:
     """The layout with these values for its fields, which come from a caller and are checked."""
-    fields = dict(zip(Layout._fields, values, strict=True))
+    given = (os.fspath(x) if isinstance(x, os.PathLike) else x for x in values)
+    fields = dict(zip(Layout._fields, given, strict=True))
     for name, value in fields.items():
         if not isinstance(value, str | None):
             raise InputError(f"{name} must be a string, not {value!r}.")
     return Layout(**fields)  # type: ignore[arg-type]
 
 
-def doubt(path: Path, text: str, separator: str, is_split: bool) -> str:
+def doubt(path: Path | str, text: str, separator: str, is_split: bool) -> str:
     """The warning that says how an ambiguous text was read, and which flag settles it."""
     return (
         f"In {path}, {text[:80]!r} was read as {'a list' if is_split else 'one tag'}; give "

@@ -5,12 +5,13 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tagjax.errors import InputError
 from tagjax.io import layouts
 from tagjax.io.datasets import corel5k, esp_iapr, mirflickr, sample, tfds, ucmerced
 from tagjax.io.photos import context, folders
-from tagjax.io.tables import csv_tables
+from tagjax.io.tables import forms, reading
 from tagjax.types import Collection
 
 BENCHMARKS: dict[str, Callable[[], Collection]] = {
@@ -28,17 +29,27 @@ TRUTHS: dict[str, Callable[[], Path]] = {
 }
 
 
-def read(source: str | os.PathLike[str], layout: layouts.Layout = layouts.DEFAULT) -> Collection:
+def read(source: Any, layout: layouts.Layout = layouts.DEFAULT) -> Collection:
     """As `tagjax.read`, but what it would warn of is only in the collection's `problems`."""
     if isinstance(source, str) and source in BENCHMARKS:
         return BENCHMARKS[source]()
     if isinstance(source, str) and source.startswith(tfds.PREFIX):
         return tfds.read(source)
+    if forms.library_of(source):
+        root = Path(layout.image_root or "").expanduser()
+        return _with_context(reading.read_table(source, layout), root)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            "A source is a name, a path, a pandas or Polars DataFrame, an Arrow table or a Hugging "
+            f"Face Dataset, and not a {type(source).__name__}."
+        )
     path = Path(source).expanduser()
     if path.is_dir():
+        if layout.image_root:
+            raise InputError(f"{path} is a folder, and --image_root is for a table.")
         return _with_context(folders.read_folder(path, layout), path)
     if path.is_file():
-        return _with_context(csv_tables.read_table(path, layout), path.parent)
+        return _with_context(reading.read_table(path, layout), path.parent)
     raise InputError(f"{source} is not a folder, a file or a benchmark ({', '.join(BENCHMARKS)}).")
 
 

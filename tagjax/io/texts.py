@@ -63,6 +63,17 @@ def read(data: bytes, name: object) -> str:
     return legible(text)
 
 
+def encode_like(text: str, data: bytes, name: object) -> bytes:
+    """The inverse of `read`: `text` in the encoding of the file `data`, and with its mark."""
+    old, codec = decode(data, name)
+    try:
+        mark = "\ufeff" if old.startswith("\ufeff") else ""
+        return text.encode("cp1252") if is_windows(old) else (mark + text).encode(codec)
+    except UnicodeEncodeError as error:
+        letters = error.object[error.start : error.end]
+        raise InputError(f"{name} cannot hold {letters!r}; save it as UTF-8.") from error
+
+
 def items(text: str, separators: str) -> Iterator[tuple[str, tuple[int, int]]]:
     """The tags of a list, and where each stands. One in double quotes may hold a separator."""
     for match in _item(separators).finditer(text):
@@ -71,7 +82,9 @@ def items(text: str, separators: str) -> Iterator[tuple[str, tuple[int, int]]]:
 
 def split(text: str, separators: str) -> list[str]:
     """The tags of a list that is separated by any of the characters in `separators`."""
-    return [tag for tag, _ in items(text, separators)]
+    if '"' in text:
+        return [tag for tag, _ in items(text, separators)]
+    return [tag.rstrip() for tag in _bare_item(separators).findall(text)]
 
 
 def quote(tag: str, separators: str) -> str:
@@ -84,4 +97,9 @@ def quote(tag: str, separators: str) -> str:
 @functools.cache
 def _item(separators: str) -> re.Pattern[str]:
     quoted = rf'"((?:[^"\r\n]|"")*+)"(?=[ \t]*(?:[{separators}]|\Z))'
-    return re.compile(rf"{quoted}|[^\s\ufeff{separators}][^{separators}]*")
+    return re.compile(rf"{quoted}|{_bare_item(separators).pattern}")
+
+
+@functools.cache
+def _bare_item(separators: str) -> re.Pattern[str]:
+    return re.compile(rf"[^\s\ufeff{separators}][^{separators}]*")

@@ -10,7 +10,7 @@ from tagjax import types
 from tagjax.errors import InputError
 from tagjax.evaluation.protocols import Truth
 from tagjax.io import collect, layouts, raw_tags, sources, splits
-from tagjax.io.tables import csv_tables
+from tagjax.io.tables import reading
 
 
 def read(
@@ -66,6 +66,6 @@ def _read_table(path: Path, layout: layouts.Layout) -> types.Collection:
     """The layout may be meant for the source alone, so it counts only if the truth needs one."""
     if any(layout):
         with contextlib.suppress(InputError):
-            if not (plain := csv_tables.read_table(path)).problems:
+            if not (plain := reading.read_table(path)).problems:
                 return plain
-    return csv_tables.read_table(path, layout)
+    return reading.read_table(path, layout)

@@ -14,7 +14,7 @@ from tagjax.io.photos import tag_files, xmp, xmp_edits
 from tagjax.io.photos.keyword_lists import Held
 from tagjax.io.tables.spreadsheets import as_text
 from tests.camera_files import dng
-from tests.commands import command, status_of
+from tests.commands import command, read_csv, status_of
 from tests.libraries import (
     FIXTURES,
     MANAGED,
@@ -338,6 +338,24 @@ def test_a_table_gets_a_new_merged_table(suggest, photos, kind):
     assert not (out / f"completed.{kind}").exists()
     fill(out, {"completed.csv": "image,tags,note\na.jpg,sky,mine\n"})
     assert "move it away" in apply(out).problems[0]
+
+
+def test_a_table_keeps_its_form_and_its_test_split_and_gets_a_list(suggest, photos):
+    text = "n,image,sky,sea,split\n1,a.jpg,0,0,train\n2,b.jpg,1,0,train\n3,c.jpg,0,0,test\n"
+    out = suggest({"t.tsv": text}, {"a.jpg": ["sea"], "c.jpg": ["sky"]}, photos / "t.tsv")
+    assert "--include_test" in apply(out).problems[0]
+    text = text.replace("a.jpg,0,0", "a.jpg,0,1")
+    assert (out / "completed.tsv").read_text() == text
+    out = suggest({}, {"c.jpg": ["sky"]}, photos / "t.tsv")
+    command("apply", out, "--all", "--include_test")
+    assert (out / "completed.tsv").read_text() == text.replace("c.jpg,0", "c.jpg,1")
+    assert read_csv(out / "completed.changes.csv") == [
+        [image, tag, "added", "0.5000", "unattended"]
+        for image, tag in [("a.jpg", "sea"), ("c.jpg", "sky")]
+    ]
+    undo(out)
+    undo(out)
+    assert not list(out.glob("completed*"))
 
 
 def test_a_tables_images_can_get_sidecars(suggest, photos):

@@ -69,7 +69,7 @@ def test_a_dir_tells_when_its_catalogue_and_the_backups_are_gone(before, photos)
 def test_a_moved_dir_takes_its_completed_table_along(suggest, photos):
     out = suggest({"t.csv": "image,tags\na.jpg,\n"}, {"a.jpg": ["sea"]}, photos / "t.csv")
     apply(out)
-    assert "Restored 1 file" in command("undo", out.rename("moved")).out
+    assert "Restored 2 files" in command("undo", out.rename("moved")).out
     assert not Path("moved/completed.csv").exists()
 
 

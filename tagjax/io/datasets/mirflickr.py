@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tagjax.io import files
 from tagjax.io.datasets import published
-from tagjax.io.tables import csv_tables
+from tagjax.io.tables import reading
 from tagjax.types import Collection
 
 NAME = "mirflickr"
@@ -30,7 +30,7 @@ _TAGS, _TRUTH = "user_tags.jsonl", "truth.jsonl"
 
 def read() -> Collection:
     """The photos with their owners' tags."""
-    return csv_tables.read_table(_locate() / _TAGS)
+    return reading.read_table(_locate() / _TAGS)
 
 
 def truth_table() -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tagjax.io import files
 from tagjax.io.datasets import published
-from tagjax.io.tables import csv_tables
+from tagjax.io.tables import reading
 from tagjax.types import Collection
 
 NAME = "ucmerced"
@@ -24,7 +24,7 @@ _TRUTH = "truth.jsonl"
 
 def read() -> Collection:
     """The images with all their tags."""
-    return csv_tables.read_table(truth_table())
+    return reading.read_table(truth_table())
 
 
 def truth_table() -> Path:

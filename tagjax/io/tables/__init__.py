@@ -1,1 +1,1 @@
-"""Tag tables: CSV, TSV, JSON Lines and COCO JSON."""
+"""Tag tables. Every form opens as a `Table`, which one reader interprets and one writer edits."""

@@ -1,22 +1,24 @@
-"""Which columns of a table, or keys of its JSON rows, hold the images and the tags."""
+"""Which columns of a table hold the images and the tags."""
 
-import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+import sys
+from collections.abc import Iterable
 
 from tagjax.errors import InputError
-from tagjax.io import collect
+from tagjax.io import collect, structures
 from tagjax.io.layouts import Layout
 from tagjax.io.photos import images
-from tagjax.io.tables.spreadsheets import column
+from tagjax.io.tables import marks
+from tagjax.io.tables.spreadsheets import column, find
+from tagjax.io.tables.table import Lists, Table, text
 
 # What a column may be called, in order of choice.
 IMAGE_NAMES = (
     *("image", "sourcefile", "imagepath", "filepath", "path", "filename", "file"),
-    *("imagename", "img", "photo", "picture", "imageid", "id"),
+    *("imagename", "img", "photo", "picture", "imageid", "id", "imagefile"),
 )
 LIST_NAMES, PAIR_NAMES = ("tags", "keywords", "labels", "subject"), ("tag", "keyword", "label")
+NUMBERED = re.compile(rf"({'|'.join(PAIR_NAMES)})\d+")
 # The tags that are known not to fit.
 ABSENT_NAMES = (
     "absent",
@@ -43,83 +45,103 @@ def given_tag_names(layout: Layout, columns: Iterable[str]) -> list[str]:
     return [name for name in ([whole] if whole in columns else whole.split(",")) if name]
 
 
-def check_given(layout: Layout, header: Sequence[str], path: Path) -> None:
-    """Refuses a flag that names a column which is not in `header`."""
-    columns = list(map(column, header))
-    given = {
-        "image_column": image_names(layout) if layout.image_column else (),
-        "tags_column": given_tag_names(layout, columns),
-    }
-    for flag, names in given.items():
-        if not set(names) <= set(columns):
-            raise InputError(
-                f"{path} lacks a column of --{flag}={getattr(layout, flag)}; it has "
-                f"{', '.join(filter(None, header))}."
+def fit(layout: Layout, names: list[str]) -> int:
+    """How well a line with these normal names would do as the header. 0 if it cannot."""
+    beside = sum(map(bool, names)) - 1 if set(names) & set(image_names(layout)) else 0
+    if layout.tags_column:
+        names_tags = set(given_tag_names(layout, names)) <= set(names)
+    else:
+        names_tags = any(x in LIST_NAMES or not holds_lists(x) for x in names)
+    return sys.maxsize if beside and names_tags else beside
+
+
+def holds_lists(name: str) -> bool:
+    """Whether a column of tags with this normal name may have several in a cell of text."""
+    return name not in PAIR_NAMES and not NUMBERED.fullmatch(name)
+
+
+def no_header(table: object, layout: Layout) -> InputError:
+    """The error for a table in which the images or the tags cannot be found."""
+    return InputError(
+        f"{table} has no header with a column `{layout.image_column or 'image'}` and a column "
+        f"`{layout.tags_column or 'tags'}`, a column `tag` or a 0/1 column for each tag; name "
+        "other columns with --image_column and --tags_column."
+    )
+
+
+def of_images(table: Table, layout: Layout, problems: list[str]) -> int:
+    """The column of the images. It warns if that names no image file, and another does."""
+    if (image := find(table.names, image_names(layout), table.name)) is None:
+        raise no_header(table.name, layout)
+    if layout.image_column or not table.is_plain(image) or is_file_name(table.texts(image)[0]):
+        return image
+    for other, name in enumerate(table.header):
+        if table.is_plain(other) and is_file_name(text(table.cells(other)[0])):
+            problems.append(
+                f"The images of {table.name} were named by the column {table.header[image]}, "
+                f"though {name} has files' names; say which to read, as in --image_column={name!r}."
             )
+            break
+    return image
 
 
-@functools.lru_cache(1 << 12)
-def is_like_tags(name: str) -> bool:
-    """Whether a column's name says that it may hold tags."""
-    return bool(_LIKE_TAGS.fullmatch(column(name))) and column(name) not in ABSENT_NAMES
+def is_file_name(cell: str) -> bool:
+    """Whether a cell ends in an image's suffix, and is no web address."""
+    return cell[cell.rfind(".") :].lower() in images.SUFFIXES and "://" not in cell
+
+
+def of_tags(table: Table, others: list[int], layout: Layout) -> list[int]:
+    """Those of `others` that name tags. A table with a 0/1 column for each has none."""
+    names = table.names
+    if given := given_tag_names(layout, names):
+        if not set(given) <= set(names):
+            raise InputError(
+                f"{table.name} lacks a column of --tags_column={layout.tags_column}; it has "
+                f"{', '.join(filter(None, table.header))}."
+            )
+        return [index for index, name in enumerate(names) if name in given]
+    try:
+        listed, single = (find(names, x, table.name) for x in (LIST_NAMES, PAIR_NAMES))
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}; --tags_column reads them all.") from error
+    singles = [index for index in others if index == single or NUMBERED.fullmatch(names[index])]
+    found = singles if listed is None else [listed]
+    # In a table of nothing but marks, "label" or "subject" is one more tag.
+    if found and len(others) > 1 and found[0] not in table.classes:
+        are_marks = all(marks.are_marks(table, index) for index in (*found, *others))
+        return [] if are_marks and any(table.texts(found[0])) else found
+    coded = [index for index in others if index in table.classes]
+    return found or (coded if len(coded) == 1 else [])
 
 
 def unread_tags(
-    read: Sequence[str],
-    tags: Sequence[Sequence[str]],
-    others: Mapping[str, Sequence[Sequence[str]]],
-    path: Path,
-) -> list[str]:
-    """A warning if some of the `others` columns give a row a tag that the `read` ones do not.
+    table: Table, read: list[int], tags: Lists, others: Iterable[int], problems: list[str]
+) -> None:
+    """Warns if some of `others` give a row a tag that the `read` columns do not.
 
-    `tags` and each of `others` have a list for each row. Counts and ids are no tags.
+    Counts and ids are no tags.
     """
     adding = [
-        name
-        for name, lists in others.items()
+        table.header[index]
+        for index in others
+        if _LIKE_TAGS.fullmatch(table.names[index]) and table.names[index] not in ABSENT_NAMES
         if any(
             not tag.isdigit()
-            for known, more in zip(tags, lists, strict=True)
-            for tag in collect.lacking(_parts(known), _parts(more))
+            for known, cell in zip(tags, table.cells(index), strict=True)
+            for tag in collect.lacking(_parts(known), _parts(cell))
         )
     ]
-    if not adding:
+    if adding:
+        names = [table.header[index] for index in read]
+        problems.append(
+            f"{table.name} has more tags in the column {' and '.join(adding)}, but only "
+            f"{' and '.join(names)} was read; say which to read, as in "
+            f"--tags_column={','.join([*names, *adding])!r}."
+        )
+
+
+def _parts(cell: object) -> list[str]:
+    try:
+        return [x for tag in structures.tags(cell) for x in re.split("[,;]", tag) if x.strip()]
+    except ValueError:
         return []
-    return [
-        f"{path} has more tags in the column {' and '.join(adding)}, but only "
-        f"{' and '.join(read)} was read; say which to read, as in "
-        f"--tags_column={','.join([*read, *adding])!r}."
-    ]
-
-
-def other_images(read: str, row: Mapping[str, object], path: Path) -> list[str]:
-    """A warning if the column `read` of a table's row names no image file, and another does."""
-    files = [
-        name
-        for name, cell in row.items()
-        if isinstance(cell, str) and "." + cell.rpartition(".")[2].lower() in images.SUFFIXES
-        if "." in cell and "://" not in cell
-    ]
-    if read in files or not files:
-        return []
-    return [
-        f"The images of {path} were named by the column {read}, though {files[0]} has files' "
-        f"names; say which to read, as in --image_column={files[0]!r}."
-    ]
-
-
-def image_path(cell: str, is_quoted: bool, table: Path) -> str:
-    """An image's name. Spaces around it are padding, unless the file has them in its name.
-
-    Where neither file exists, a space that opens a quoted name is taken to be meant.
-    """
-    spelt = cell.replace("\\", "/")
-    bare = spelt.strip()
-    if spelt == bare or collect.is_file(table.parent / spelt):
-        return spelt
-    is_meant = is_quoted and spelt.endswith(bare) and not collect.is_file(table.parent / bare)
-    return spelt if is_meant else bare
-
-
-def _parts(tags: Iterable[str]) -> list[str]:
-    return [part for tag in tags for part in re.split("[,;]", tag) if part.strip()]

@@ -1,10 +1,9 @@
-"""The columns of a table, or keys of its JSON rows, that put each image in a split."""
+"""The columns of a table that put each image in a split."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from tagjax.io.tables import marks
-from tagjax.io.tables.spreadsheets import column
+from tagjax.io.tables.table import Table
 
 _SPLITS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
@@ -13,35 +12,34 @@ _SPLITS = {
 }
 _FLAGS = {f"is{word}": split for word, split in _SPLITS.items()}
 _MAYBE = ("set", "subset", "partition", "fold")  # These have other uses too.
-NAMES = frozenset(("split", *_MAYBE, *_FLAGS))
 
 
-def find(others: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
-    """Those of a table's columns, given with their cells, that are about the split."""
-    found = {}
-    for name, cells in others.items():
-        values, normal = set(cells) - {""}, column(name)
-        are_marks = all(map(marks.kind, values))
-        if (
-            (normal == "split" and not are_marks)  # A 0/1 column of that name is a tag.
-            or (normal in _MAYBE and values and all(x.lower() in _SPLITS for x in values))
-            or (normal in _FLAGS and are_marks)
-        ):
-            found[name] = cells
-    return found
+def find(table: Table, others: Iterable[int]) -> list[int]:
+    """Those of the columns `others` that are about the split."""
+
+    def is_split(index: int, name: str) -> bool:
+        if name in _MAYBE:
+            values = {cell.lower() for cell in set(table.texts(index)) if cell}
+            return bool(values) and values <= _SPLITS.keys()
+        # A 0/1 column called "split" is a tag.
+        return (name == "split" or name in _FLAGS) and marks.are_marks(table, index) == (
+            name in _FLAGS
+        )
+
+    return [index for index in others if is_split(index, table.names[index])]
 
 
 def read(
-    found: Mapping[str, Sequence[str]], images: Sequence[str], path: Path, problems: list[str]
+    table: Table, found: list[int], images: Sequence[str], problems: list[str]
 ) -> dict[str, str]:
     """Each row's image -> "train", "validation" or "test", from the columns that `find` gave.
 
     It is empty if there is no split, or none that can be used, which is appended to `problems`.
     """
     splits: dict[str, str] = {}
-    for name, cells in found.items():
-        flag = _FLAGS.get(column(name))
-        for image, cell in zip(images, cells, strict=True):
+    for index in found:
+        name, flag = table.header[index], _FLAGS.get(table.names[index])
+        for image, cell in zip(images, table.texts(index), strict=True):
             if not cell or (flag and marks.kind(cell) != "yes"):
                 continue
             if not (split := flag or _SPLITS.get(cell.lower())):
@@ -50,10 +48,12 @@ def read(
                 cause = f"{image} is both for {splits[image]} and for {split}"
             else:
                 continue
-            problems.append(f"{path} was read without a split, as {cause}.")
+            problems.append(f"{table.name} was read without a split, as {cause}.")
             return {}
-    flags = {_FLAGS.get(column(name)) for name in found}
+    flags = {_FLAGS.get(table.names[index]) for index in found}
     rest = "test" if flags == {"train"} or flags == {"train", "validation"} else "train"
     if None in flags and (blank := len(set(images) - splits.keys())):
-        problems.append(f"{path} gives no split for {blank:,} of its images; they are for train.")
+        problems.append(
+            f"{table.name} gives no split for {blank:,} of its images; they are for train."
+        )
     return dict.fromkeys(images if found else (), rest) | splits

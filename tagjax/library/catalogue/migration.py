@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from tagjax.errors import InputError
 from tagjax.io import collect, files
 from tagjax.io.photos import sidecars
-from tagjax.io.tables import csv_tables, spreadsheets
+from tagjax.io.tables import reading, spreadsheets
 from tagjax.library.catalogue import state
 from tagjax.library.catalogue.records import (
     Added,
@@ -238,7 +238,7 @@ class Folder:
         """The journal lists a table's new tags without their images, so the table must tell."""
         path, ids = self.path / edit.name, {x.name: id_ for id_, x in self._images.items()}
         earlier, now = (
-            csv_tables.parse(data, path, []) if data else {}
+            reading.parse(data, path) if data else {}
             for data in (before, path.exists() and collect.read_file(path))
         )
         new = (

@@ -72,7 +72,7 @@ class Change(msgspec.Struct, frozen=True):
 
     id: str
     run: str
-    kind: str  # "xmp", "txt", "csv" or "jsonl".
+    kind: str  # "xmp", "txt", or a table's suffix.
     name: str  # A sidecar's path from the library's folder, or a table's absolute path.
     image: int | None  # A sidecar's,
     image_name: str  # and what that was called at the time.
@@ -126,6 +126,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     tag_separator: str = ""
     image_column: str = ""
     tags_column: str = ""
+    image_root: str = ""
 
     @property
     def layout(self) -> layouts.Layout:

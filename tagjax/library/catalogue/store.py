@@ -185,7 +185,7 @@ class Catalogue(Database):
         """The tags of every change that is not undone, the earliest first."""
         rows = self.read(
             "SELECT added.image, tag, origin, change, changes.state, "
-            "iif(kind IN ('csv', 'jsonl'), name, x''), runs.state = 'finished' "
+            "iif(changes.image IS NULL, name, x''), runs.state = 'finished' "
             "FROM added JOIN changes ON change = changes.id JOIN runs ON run = runs.id "
             "WHERE changes.state != 'undone' ORDER BY runs.time, added.rowid"
         )

@@ -26,6 +26,8 @@ def add_flags(parser: flags.Parser) -> None:
         help="Sidecars of this kind, or a new table of all tags. By default, as SOURCE has them.",
     )
     parser.flag("--out", "DIR", "The folder for that table. Default: the last --out.", flags.path)
+    about = "Change the images of a table's test split too."
+    parser.add_argument("--include_test", action="store_true", help=about)
     parser.add_argument("--dry_run", action="store_true", help="Say what would change, and stop.")
 
 
@@ -41,5 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
             )
         out = arguments.out or (source if marker else None)
         options = {"accepted": arguments.accepted, "to": arguments.to, "dry_run": dry_run}
-        done = apply.apply(library, least=least, out=out, **options)
+        done = apply.apply(
+            library, least=least, out=out, include_test=arguments.include_test, **options
+        )
     output.report(done)

@@ -44,7 +44,7 @@ class Parser(argparse_flags.ArgumentParser):
 
 def add_source(parser: Parser, has_catalogue: bool = True) -> None:
     """SOURCE, how to read it, and where its catalogue is."""
-    about = "A folder of images, or a table of tags (CSV, TSV, JSON Lines, COCO JSON)."
+    about = "A folder of images, or a table of tags (CSV, TSV, JSON, Parquet, XLSX)."
     parser.add_argument("source", metavar="SOURCE", type=_source, help=about)
     if has_catalogue:
         about = "Keep the library's catalogue in this file, and not in your data folder."
@@ -56,6 +56,8 @@ def add_source(parser: Parser, has_catalogue: bool = True) -> None:
         ("--tags_column", "NAMES", "The column that holds the tags, or several with commas."),
     ]:
         group.add_argument(flag, metavar=value, help=about)
+    about = "The folder that has a table's images, which it may name without suffix or folder."
+    group.add_argument("--image_root", metavar="DIR", type=_absolute, help=about)
 
 
 def add_limits(parser: Parser) -> None:

@@ -3,13 +3,10 @@
 import contextlib
 from pathlib import Path
 
-from tagjax.errors import InputError
 from tagjax.io import files
-from tagjax.io.tables import json_tables
 from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
-from tagjax.library.writing import edits, journal, plan
-from tagjax.library.writing.edits import TABLES
+from tagjax.library.writing import edits, journal, plan, tables
 from tagjax.library.writing.journal import Report
 from tagjax.reports.wording import counted
 
@@ -21,6 +18,7 @@ def apply(
     least: float | None = None,
     to: str | None = None,
     out: Path | None = None,
+    include_test: bool = False,
     dry_run: bool = False,
 ) -> Report:
     """Adds the accepted tags. A file that cannot be changed is a problem, and spoils no other.
@@ -31,6 +29,7 @@ def apply(
         least: The confidence from which unanswered suggestions are added too. By default none is.
         to: "xmp", "txt", "csv" or "jsonl". By default, what the source keeps its tags in.
         out: The folder for a table. By default it is the last --out.
+        include_test: Change a table's test images too.
         dry_run: Say what would be added, and write nothing.
     """
     problems, lines = list[str](), list[str]()
@@ -42,13 +41,10 @@ def apply(
             if not dry_run and (count := sum(len(x.images) for x in steps if x.kind == "no")):
                 lines.append(f"Noted {counted(count, 'rejection')}, not to be suggested again.")
         additions = plan.additions(library, least, problems)
-        if to is None and not library.is_folder:
-            to = "jsonl" if str(library.source).lower().endswith(json_tables.SUFFIXES) else "csv"
-        if to in TABLES:
-            kind, path = to, _table_path(library, to, out)
-            planned = [edits.of_table(library, path, kind, additions)] if additions else []
+        if kind := tables.kind_of(library, to):
+            planned = tables.edits(library, kind, out, additions, include_test, problems)
             if planned and not dry_run:
-                files.make_folder(path.parent)
+                files.make_folder(planned[0].path.parent)
         else:
             kind, planned = edits.of_sidecars(library, to, additions, problems)
         outcome = journal.write(library, kind, planned, dry_run)
@@ -65,24 +61,11 @@ def apply(
     return Report(summary + lines, list(dict.fromkeys(problems)), is_unfinished)
 
 
-def _table_path(library: Library, kind: str, out: Path | None) -> Path:
-    """In DIR if there is one, or else beside the source's table, or else in the current folder."""
-    source = Path(library.source)
-    if folder := out or library.catalogue.facts().exports:
-        path = Path(folder).resolve() / f"completed.{kind}"
-    else:
-        beside = source.parent if library.root and not library.is_folder else Path.cwd()
-        path = beside / f"{source.stem.replace(':', '_')}.completed.{kind}"
-    if path.resolve() == source.resolve():
-        raise InputError(f"{path} is the source itself; choose another --out.")
-    return path
-
-
 def _summary(added: dict[Path, list[str]], base: object, kind: str, dry_run: bool) -> list[str]:
-    if not added:
+    if not (added := {path: tags for path, tags in added.items() if tags}):
         return ["No file was changed."]
     lines = []
-    if kind not in TABLES:
+    if kind in edits.MAX_BYTES:
         lines = [f"{path}: {', '.join(tags)}" for path, tags in added.items() if dry_run]
         added = {path: tag_lists.without_leaves(tags) for path, tags in added.items()}
     where = (

@@ -11,15 +11,12 @@ from typing import NamedTuple
 from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.io.photos import keyword_lists, new_sidecars, sidecars, tag_files, xmp, xmp_edits
-from tagjax.io.tables import csv_tables, json_tables
 from tagjax.library import tag_lists
-from tagjax.library.catalogue import scan
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Added, Image, Pair
 from tagjax.library.writing import places
 from tagjax.types import Collection
 
-TABLES = {"csv": csv_tables.encode, "jsonl": json_tables.encode}
 MAX_BYTES = {"xmp": xmp.MAX_BYTES, "txt": tag_files.MAX_BYTES}  # Of a sidecar that tagjax reads.
 
 
@@ -30,24 +27,6 @@ class Edit(NamedTuple):
     # The file's bytes, empty if it is new -> its new bytes, and the tags that they add.
     add: Callable[[bytes], tuple[bytes, list[Added]]]
     image: Image | None = None  # That of a sidecar.
-
-
-def of_table(library: Library, path: Path, kind: str, additions: Sequence[Added]) -> Edit:
-    """The edit of a table of the source's tags, those that earlier applies put in, and the new."""
-
-    def merge(data: bytes) -> tuple[bytes, list[Added]]:
-        earlier = csv_tables.parse(data, path, []) if data else {}
-        if data and TABLES[kind](earlier) != data:  # Columns or notes would be lost.
-            raise InputError(f"{path} is not as tagjax wrote it; move it away.")
-        merged, added, by_image = {}, list[Added](), _by_image(additions)
-        for image, own in zip(library.images, scan.tags_by_image(library.collection), strict=True):
-            tags = [*own, *collect.lacking(own, earlier.pop(image.name, ()))]
-            new = collect.lacking(tags, by_image[image.id])
-            merged[image.name] = tags + new
-            added += (by_image[image.id][tag] for tag in new)
-        return data if data and not added else TABLES[kind](merged | earlier), added
-
-    return Edit(path, merge)
 
 
 def of_sidecars(

@@ -29,6 +29,7 @@ _DEFAULTS: dict[str, Any] = {
     "tag_separator": "",
     "image_column": "",
     "tags_column": "",
+    "image_root": "",
     "wordnet": False,  # Stem the tags, and drop those that are not in WordNet.
     "limit": 0,  # Use this many images, drawn by `seed`.
     "min_uses": 0,  # Drop the tags that fewer images have.

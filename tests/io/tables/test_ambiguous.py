@@ -130,6 +130,7 @@ def test_a_refusal_names_the_way_out(text, options, message):
     ("text", "tags", "warning"),
     [
         ("image,dog,park\na.jpg,\uff11,0\nTotal,1,0", {"a.jpg": ["dog"]}, "row of totals: line 3"),
+        ("image,tags\na.jpg,10;2", {"a.jpg": ["2", "10"]}, "is a number"),
         ("image,tags\na.jpg,NA", {"a.jpg": ["NA"]}, "'NA' was read as a tag"),
         ("image,tags\na.jpg,x y\nb.jpg,y x", {"a.jpg": ["x y"], "b.jpg": ["y x"]}, "separator=' '"),
     ],
@@ -142,6 +143,29 @@ def test_what_may_be_no_image_or_no_tag_is_named(text, tags, warning):
 def test_a_stray_semicolon_does_not_hide_the_separator():
     lists = {f"{n}.jpg": ["dog", f"park{n}"] for n in range(10)} | {"x.jpg": ["dog", ";)"]}
     assert "--tag_separator='|'" in read(joined("|", lists=lists))[1]
+
+
+@pytest.mark.parametrize("stray", ["R&amp;B", "th&#233;", "wink ;)"])
+def test_a_stray_semicolon_does_not_hide_the_commas(stray):
+    lists = {f"{n}.jpg": ["dog", f"park{n}"] for n in range(3)} | {"x.jpg": ["dog", stray]}
+    assert read(joined(", ", lists=lists))[0] == lists
+
+
+def test_an_entity_does_not_end_a_tag():
+    lists = {"a.jpg": ["dog", "R&amp;B"], "b.jpg": ["R&B", "rock"]}
+    assert read(joined(";", lists=lists)) == (lists, "")
+
+
+def test_ids_are_found_under_the_image_root():
+    files = ["7.png", "008.jpg", "a/x.1.tif", "b/y.jpg", "c/y.jpg", "c/z.jpg"]
+    fill(Path("images"), dict.fromkeys(files, b""))
+    ids = ["7", "8", "x.1", "b/y", "images/c/y.jpg", "z.jpg", "gone"]
+    found, said = read(table((id_, "dog") for id_ in ids), "--image_root=images")
+    assert list(found) == [f"images/{name}" for name in (*files, "gone")] and "'gone'" in said
+    with pytest.raises(tagjax.InputError, match=r"'y' could be .*b/y.jpg or .*c/y.jpg"):
+        tagjax.read(fill(Path(), {"t": "id,tags\ny,dog"}) / "t", image_root="images")
+    with pytest.raises(tagjax.InputError, match="--image_root"):
+        tagjax.read("t").open("y")
 
 
 def test_python_warns_too():
@@ -170,7 +194,7 @@ def test_the_folder_remembers_the_flags():
         command("suggest", "t.csv", "--out=o", CHEAP, "--top=1", *given)
     assert status_of("o")["vocabulary"] == 18
     command("apply", "o", "--all")
-    assert read_csv(Path("o/completed.csv"))[0] == ["0.jpg", "a0;b0;c0"]
+    assert read_csv(Path("o/completed.csv"))[0] == ["0.jpg", "a0|b0|c0"]
 
 
 @pytest.mark.filterwarnings("error:.*tag_separator")

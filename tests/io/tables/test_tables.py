@@ -4,12 +4,9 @@ import csv
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import tagjax
-from tagjax.io import collect
-from tagjax.io.tables import csv_tables, json_tables, spreadsheets
+from tagjax.io.tables import spreadsheets
 from tagjax.library.writing import decisions
 from tests.libraries import fill, tags_of
 from tests.library.owner import store
@@ -66,6 +63,13 @@ def test_every_layout_reads_the_same(tmp_path, name, text):
     assert tags_of(fill(tmp_path, {name: text}) / name) == EXPECTED
 
 
+def test_declared_classes_keep_their_order_and_unlabeled_is_none(tmp_path):
+    text = "filename, Unlabeled, zebra, unused, ant, notes\na, 1, 0, 0, 0,\nb, 0, 1, 0, 1,\n"
+    read = tagjax.read(fill(tmp_path, {"t.csv": text}) / "t.csv")
+    assert read.vocabulary == ("zebra", "unused", "ant")
+    assert read.tags.toarray().tolist() == [[0, 0, 0], [1, 0, 1]]
+
+
 def test_coco_images_are_found_in_cocos_own_layout(tmp_path):
     fill(tmp_path, {"annotations/instances_val.json": json.dumps(COCO), "val/a.jpg": "pixels"})
     read = tagjax.read(tmp_path / "annotations/instances_val.json")
@@ -91,13 +95,13 @@ def test_a_guess_is_named(tmp_path, text, vocabulary, message):
         ("t.csv", "image,sky\na,1\nb,0\nc,2", "line 4: the column 'sky' has '2'"),
         ("t.csv", "image,tags,tags\na,b,c", "more than one column `tags`"),
         ("t.csv", "image,tags\na,море".encode("cp1251"), "save it as UTF-8"),
-        ("t.xlsx", b"PK\3\4", "save it as CSV"),
+        ("t.ods", b"PK\3\4", "save it as CSV"),
         ("t.jsonl", '{"image": "a"}\n{"image": }', "line 2: this is not JSON"),
-        ("t.jsonl", '{"image": "a"}\n\n{"tags": []}', "line 3: a row must name"),
+        ("t.jsonl", '{"image": "a"}\n\n{"tags": []}', "line 3: the image's name"),
         ("t.jsonl", '{"image": "a", "tags": [["b"]]}', "list of names"),
-        ("t.jsonl", '{"image": "a", "words": ["b"]}', "no `tags`"),
+        ("t.jsonl", '{"image": "a", "words": ["b"]}', "--tags_column"),
         ("t.json", "[" * 10**5, "nests too deep"),
-        ("t.json", json.dumps(COCO | {"categories": []}), "lacks the key or the id '0'"),
+        ("t.json", json.dumps(COCO | {"categories": []}), "the id or the class 0"),
         ("t.json", '{"images": ["a.jpg"]}', "not as COCO's"),
     ],
     ids=range(11),
@@ -105,23 +109,6 @@ def test_a_guess_is_named(tmp_path, text, vocabulary, message):
 def test_an_ambiguous_table_is_refused(tmp_path, name, data, message):
     with pytest.raises(tagjax.InputError, match=message):
         tagjax.read(fill(tmp_path, {name: data}) / name)
-
-
-TAGS = (
-    st.text(st.sampled_from("a1é猫 ,;|\"'=-[]{}()/."), min_size=1, max_size=6)
-    .map(collect.tidy)
-    .filter(bool)
-)
-
-
-@pytest.mark.parametrize(
-    ("name", "encode"), [("t.csv", csv_tables.encode), ("t.jsonl", json_tables.encode)]
-)
-@given(st.lists(TAGS, max_size=4), st.lists(TAGS, max_size=4))
-def test_a_written_table_reads_back(tmp_path_factory, name, encode, first, second):
-    tagged = {"-a, b.jpg": first, "caf\udce9.jpg": second, "007": [], " b.jpg": []}
-    path = tmp_path_factory.getbasetemp() / name
-    assert csv_tables.parse(encode(tagged), path, []) == tagged
 
 
 @pytest.mark.parametrize(
