@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tagjax import config, evaluation, lsr, ria
+    from tagjax import sklearn as sklearn
     from tagjax.api.answers import ask, doubtful, update
     from tagjax.api.embedding import embed, embed_words
     from tagjax.api.fitting import fit
@@ -74,7 +75,7 @@ def _import(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
             return getattr(importlib.import_module(f"tagjax.{module}"), name)
-    if name in __all__:
+    if name in (*__all__, "sklearn"):  # That needs an extra, so `import *` leaves it out.
         return importlib.import_module(f"tagjax.{name}")
     raise AttributeError(f"module 'tagjax' has no attribute {name!r}")
 

@@ -90,11 +90,17 @@ class Collection:
     def __repr__(self) -> str:
         return f"Collection({len(self)} images, {len(self.vocabulary)} tags)"
 
+    def _repr_html_(self) -> str:
+        from tagjax.reports import notebook
+
+        return notebook.of_collection(self)
+
 
 class Features(np.ndarray):
     """An array from `embed`. It and its slices know their backbone; arithmetic on it does not."""
 
     backbone: str | None = None
+    collection: Collection | None = None  # Whose images its rows are. A slice has none.
 
     def __array_finalize__(self, source: Any) -> None:
         self.backbone = getattr(source, "backbone", None)
@@ -103,12 +109,12 @@ class Features(np.ndarray):
         return array[()] if return_scalar else array
 
 
-def from_backbone(features: Any, backbone: str | None) -> Any:
+def from_backbone(features: Any, backbone: str | None, collection: Collection | None = None) -> Any:
     """A view of an array, or of a mapping of arrays, that knows its `backbone`."""
     if isinstance(features, Mapping):
         return {name: from_backbone(block, backbone) for name, block in features.items()}
     marked = features.view(Features)
-    marked.backbone = backbone
+    marked.backbone, marked.collection = backbone, collection
     return marked
 
 
@@ -117,6 +123,11 @@ def backbone_of(features: Any) -> str | None:
     blocks = features.values() if isinstance(features, Mapping) else [features]
     names = {block.backbone if isinstance(block, Features) else None for block in blocks}
     return None if None in names or not names else "+".join(sorted(map(str, names)))
+
+
+def collection_of(features: Any) -> Collection | None:
+    """The collection that `embed` computed all these features of, if that is known."""
+    return features.collection if isinstance(features, Features) else None
 
 
 class _Lists(NamedTuple):
@@ -160,6 +171,21 @@ class Suggestions(_Lists):
             images = np.array(self.collection.images, object)[images]
         tags = np.array(self.vocabulary, object)[tags] if self.vocabulary else tags
         return pandas.DataFrame({"image": images, "tag": tags, "confidence": scores})
+
+    def about(
+        self, vocabulary: Sequence[str], collection: Collection | None, rows: np.ndarray | None
+    ) -> "Suggestions":
+        """Notes what the suggestions are for, and returns them."""
+        self.vocabulary, self.collection, self.rows = vocabulary, collection, rows
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"collection": None}  # It has functions.
+
+    def _repr_html_(self) -> str:
+        from tagjax.reports import notebook
+
+        return notebook.of_suggestions(self)
 
 
 def join(parts: Iterable[Suggestions]) -> Suggestions:
@@ -252,6 +278,13 @@ def as_tags(value: Any, name: str = "tags") -> Tags:
             f"in row {row}, column {tags.indices[wrong[0]]}."
         )
     return tags
+
+
+def for_learning(collection: Collection) -> tuple[Tags, Tags | None]:
+    """Its tags and its absent tags, with none on the images of a test split."""
+    kept = np.ones((len(collection), 1)) if collection.test is None else ~collection.test[:, None]
+    absent = None if collection.absent is None else as_tags(collection.absent.multiply(kept))
+    return as_tags(collection.tags.multiply(kept)), absent
 
 
 def as_matrix(value: Any, name: str) -> np.ndarray:

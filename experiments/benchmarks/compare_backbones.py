@@ -1,6 +1,8 @@
 """Each backbone's accuracy: `lsr` on Corel5k, and `blend` on MIRFLICKR, at their defaults.
 
 python -m experiments.benchmarks.compare_backbones [--backbones=resnet18,vgg16] [--split=validation]
+
+`--measures=few` is for a backbone that is too slow for those: `blend` on 120 images of UC Merced.
 """
 
 from pathlib import Path
@@ -21,8 +23,9 @@ _TASKS = {  # Each measure's source, protocol, method and number of seeds.
     "AR@2": ("corel5k", "completion", row("lsr", top=5), 10),
     "F": ("corel5k", "annotation", row("lsr", top=5), 1),
     "mAP": ("mirflickr", "real", row("blend"), 1),
+    "few": ("ucmerced", "owner", row("blend"), 10),
 }
-_MEASURES = flags.DEFINE_multi_enum("measures", list(_TASKS), list(_TASKS), "Which to take.")
+_MEASURES = flags.DEFINE_multi_enum("measures", list(_TASKS)[:3], list(_TASKS), "Which to take.")
 
 
 def measure(backbone: str, name: str) -> dict[str, float]:
@@ -30,8 +33,14 @@ def measure(backbone: str, name: str) -> dict[str, float]:
     config = make_config(source, [method], backbone=backbone, protocol=protocol, num_seeds=seeds)
     config.split, config.backbone_dtype = _SPLIT.value, "auto"
     config.features = feature_files.path(source, backbone)
-    results = experiment.run(config, Path("runs", f"{backbone}_{protocol}_{_SPLIT.value}"))
+    if name == "few":
+        config.limit, config.propensities, name = 120, (0.5,), "mAP"
+    results = experiment.run(config, Path("runs", f"{_stem(backbone)}_{protocol}_{_SPLIT.value}"))
     return {part: next(iter(results[part].values()))[name] for part in ("metrics", "spread")}
+
+
+def _stem(backbone: str) -> str:
+    return backbone.rpartition("/")[2]
 
 
 def main(_: list[str]) -> None:
@@ -39,7 +48,7 @@ def main(_: list[str]) -> None:
     for backbone in _NAMES.value:
         measured = {name: measure(backbone, name) for name in _MEASURES.value}
         if _SPLIT.value == "test":
-            common.save(f"accuracy_{backbone}", measured)
+            common.save(f"accuracy_{_stem(backbone)}" + "_few" * ("few" in measured), measured)
         print(backbone, measured, flush=True)
 
 

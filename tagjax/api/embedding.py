@@ -16,6 +16,7 @@ from tagjax.api.image_reader import ImageReader
 from tagjax.backbones.stages import compiled
 from tagjax.backbones.weights import Weights
 from tagjax.errors import InputError, check_choice
+from tagjax.io import held_images
 from tagjax.io.datasets import guillaumin
 from tagjax.io.photos import images
 from tagjax.io.storage import cache_limit, feature_cache
@@ -28,7 +29,7 @@ _Decoded = tuple[str, np.ndarray]  # Its name, and its pixels.
 
 
 def embed(
-    collection: Collection,
+    collection: Collection | Iterable[Any],
     backbone: str = "dinov2_small",
     *,
     weights: str | os.PathLike[str] | None = None,
@@ -41,8 +42,9 @@ def embed(
     are any. If some images cannot be read, the rest are cached before the error names them.
 
     Args:
-        collection: What `read` returned.
-        backbone: A name from docs/backbones.md.
+        collection: What `read` returned, or some images: paths, PIL images, files' bytes, or
+            arrays [height, width, 3] of integers up to 255 or of floats up to 1.
+        backbone: A name from docs/backbones.md, or "hf:OWNER/NAME".
         weights: A folder that holds its `model.safetensors`, in place of a download.
         dtype: What the network's products round their operands to: "float32" or "bfloat16", each
             with a cache of its own. "auto" is bfloat16 for a transformer where the hardware has it,
@@ -51,11 +53,12 @@ def embed(
             it is listed in `reader.problems`.
     """
     if not isinstance(collection, Collection):
-        raise InputError(f"embed takes what tagjax.read returns, not {type(collection).__name__}.")
+        collection = held_images.as_collection(collection)
     check_choice("dtype", dtype, ("auto", *products.DTYPES))
     if not weights and backbone in collection.bundled_features:
-        return from_backbone(collection.bundled_features[backbone].copy(), backbone)
-    name, _, descriptors = backbone.partition(":")
+        return from_backbone(collection.bundled_features[backbone].copy(), backbone, collection)
+    is_whole = backbone.startswith(backbones.hub.PREFIX)
+    name, _, descriptors = (backbone, "", "") if is_whole else backbone.partition(":")
     names = descriptors.split(",") if descriptors else []
     if name == "guillaumin":
         if collection.benchmark is None:
@@ -63,14 +66,14 @@ def embed(
                 "Guillaumin's descriptors exist for corel5k, espgame and iaprtc12 only."
             )
         return guillaumin.read_blocks(collection.benchmark, collection.images, names)
-    columns = backbones.find(name).columns(names)
+    columns = backbones.find(name, weights).columns(names)
     cache_limit.limit()  # So that a mistake in it is reported before any slow step.
     used = reader or ImageReader(collection.load)
     features = _run_network(collection, used, name, as_folder(weights), dtype)
     if reader is None:
         cache_limit.trim_databases()
         used.raise_problems(len(collection))
-    features = from_backbone(features, name)
+    features = from_backbone(features, name, collection)
     return {block: features[:, part] for block, part in columns.items()} or features
 
 
@@ -86,7 +89,7 @@ def embed_words(
     has one prompt, "this is a photo of <word>.". siglip2_base has three, and gives the mean of
     their unit vectors. A folder given as `weights` must hold `tokenizer.json` too.
     """
-    spec, folder = backbones.find(backbone), as_folder(weights)
+    spec, folder = backbones.find(backbone, weights), as_folder(weights)
     if spec.text is None:
         raise InputError(f"{backbone} has no text side; siglip_base and siglip2_base have.")
     if isinstance(words, str):
@@ -121,7 +124,7 @@ def as_folder(weights: str | os.PathLike[str] | None) -> Path | None:
 def _run_network(
     collection: Collection, reader: ImageReader, backbone: str, folder: Path | None, dtype: str
 ) -> np.ndarray:
-    spec = backbones.find(backbone)
+    spec = backbones.find(backbone, folder)
     recipe = repr(
         (spec.release.identify(folder), spec.preprocessing.recipe, images.DECODER_VERSION)
     )

@@ -22,7 +22,7 @@ from tagjax.types import ContextLike, FeaturesLike, TagsLike
 def fit(
     method: str | own.Pair,
     features: FeaturesLike,
-    tags: TagsLike,
+    tags: TagsLike | types.Collection,
     vocabulary: Sequence[str] | None = None,
     seed: int = 0,
     *,
@@ -42,7 +42,9 @@ def fit(
             images, and `self_index` and `context` if it names them. It returns scores [q, n].
         features: Raw features [m, d], a mapping of named blocks of them, or None for a method that
             uses tags alone. Scaling and PCA are learnt here.
-        tags: Zeros and ones [m, n], NumPy or scipy.sparse.
+        tags: Zeros and ones [m, n], NumPy or scipy.sparse, or a frame of them, whose columns are
+            the vocabulary. Or a collection, for its tags, vocabulary and absent tags, without
+            those of its test split.
         vocabulary: The n tags' names. Without it, a tag's name is its index.
         seed: The same seed, device and version give the same model.
         words: For blend, `embed_words(vocabulary)`, from the backbone that gave the features.
@@ -57,12 +59,19 @@ def fit(
             an option of this name takes it as that.
         **options: The method's options, which are listed below.
     """
+    collection = tags if isinstance(tags, types.Collection) else types.collection_of(features)
+    if isinstance(tags, types.Collection):
+        vocabulary = tags.vocabulary if vocabulary is None else vocabulary
+        tags, denied = types.for_learning(tags)
+        absent = denied if absent is None else absent
+    elif vocabulary is None:
+        vocabulary = getattr(tags, "column_names", getattr(tags, "columns", None))
     if propensity is not None and has_option(method, "propensity"):
         options["propensity"], propensity = propensity, propensity if calibrate else None
     model, training = prepare(
         method, features, tags, vocabulary, seed, options, words, context, calibrate, propensity
     )
-    return finish(model, training, absent)
+    return dataclasses.replace(finish(model, training, absent), collection=collection)
 
 
 def finish(model: Model, training: Training, absent: TagsLike | None, state: Any = None) -> Model:

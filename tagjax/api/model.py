@@ -11,7 +11,8 @@ from tagjax.methods.calibration.confidence import Calibration
 from tagjax.methods.calibration.left_out import Scorer
 from tagjax.methods.contract import Method
 from tagjax.numerics.projection import Projection
-from tagjax.types import Blocks, Context, Tags
+from tagjax.reports import notebook
+from tagjax.types import Blocks, Collection, Context, Tags
 
 
 class Answers(NamedTuple):
@@ -59,6 +60,7 @@ class Model:
     calibrated: bool = False  # Whether its scores are confidences.
     propensity: float | None = None  # As it was stated.
     calibration: Calibration | None = None  # None too if no image had a tag.
+    collection: Collection | None = None  # For its images' names and thumbnails. It is not saved.
 
     @property
     def scorer(self) -> Scorer:
@@ -73,6 +75,19 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.method!r}, {self.tags.shape[0]} images, {len(self.vocabulary)} tags)"
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Features": self.backbone or ("your own" if self.features else "none"),
+            "Scores": "confidences" if self.calibrated else "not calibrated",
+            "Given, of the tags that fit": self.calibration
+            and f"about {self.calibration.completeness:.0%}",
+            "Answers": self.answers and f"{len(self.answers.fits):,}",
+        }
+        return notebook.of_model(self.method, self.tags, self.vocabulary, facts, self.collection)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"collection": None}  # It has functions.
 
 
 def check_model(model: object) -> None:

@@ -43,7 +43,8 @@ def complete(
         rows: The images to complete, as indices, a mask or a slice; all by default.
         max_tags: The most that the method may pick.
     """
-    return _suggest(model, fitted_query(model, rows), top, max_tags)
+    found = _suggest(model, query := fitted_query(model, rows), top, max_tags)
+    return found.about(model.vocabulary, model.collection, query.model_rows)
 
 
 def predict(
@@ -60,7 +61,8 @@ def predict(
     `top` and `max_tags` are as in `complete`. `context` [q] is as in `fit`; without it, a tag of
     a place or a camera is suggested from looks.
     """
-    return _suggest(model, new_query(model, features, known, context), top, max_tags)
+    found = _suggest(model, new_query(model, features, known, context), top, max_tags)
+    return found.about(model.vocabulary, types.collection_of(features), None)
 
 
 def score(

@@ -1,30 +1,25 @@
 """Pixels -> features: the table of backbones."""
 
 import functools
+import os
+from pathlib import Path
 
 from PIL import Image
 
-from tagjax.backbones import classic, dinov2, resnet, siglip, vgg
-from tagjax.backbones.backbone import Backbone, Preprocessing, TextEncoder
+from tagjax.backbones import classic, dinov2, hub, resnet, siglip, vgg
+from tagjax.backbones.backbone import Backbone, Preprocessing, TextEncoder, oriented
 from tagjax.backbones.weights import Release
 from tagjax.errors import check_choice
-
-
-def _oriented(unit: int, *grids: tuple[int, int]) -> Preprocessing:
-    """Sizes of several shapes at about one area, in multiples of `unit` pixels."""
-    sizes = [(unit * x, unit * y) for grid in grids for x, y in (grid, grid[::-1])]
-    return Preprocessing(tuple(dict.fromkeys(sizes)))
-
 
 _VGG16 = Release("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f")
 _SQUARE = Preprocessing(((224, 224),))
 _SIGLIP = _SQUARE._replace(mean=(0.5, 0.5, 0.5), deviation=(0.5, 0.5, 0.5))
-_PLAIN = _oriented(32, (5, 5), (6, 4), (7, 4))._replace(mean=(0, 0, 0), deviation=(1, 1, 1))
+_PLAIN = oriented(32, (5, 5), (6, 4), (7, 4))._replace(mean=(0, 0, 0), deviation=(1, 1, 1))
 
 NETWORKS = {
     "dinov2_small": Backbone(
         Release("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-        _oriented(dinov2.PATCH, (11, 11), (13, 10), (14, 9), (16, 8)),
+        oriented(dinov2.SMALL.patch, *dinov2.GRIDS),
         dinov2.Dinov2,
         width=768,
         prefers_bfloat16=True,
@@ -38,7 +33,7 @@ NETWORKS = {
         text=TextEncoder(
             siglip.tokenize,
             functools.partial(siglip.SiglipText, vocabulary=32_000),
-            ("this is a photo of {}.",),
+            siglip.PROMPTS[:1],
         ),
     ),
     "siglip2_base": Backbone(
@@ -50,20 +45,20 @@ NETWORKS = {
         text=TextEncoder(
             siglip.tokenize_gemma,
             functools.partial(siglip.SiglipText, vocabulary=256_000),
-            ("this is a photo of {}.", "{}", "a photo of the {}."),
+            siglip.PROMPTS,
         ),
     ),
     "resnet18": Backbone(
         Release("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
-        _oriented(32, (5, 5), (6, 4), (7, 4)),
-        resnet.resnet18,
+        oriented(32, (5, 5), (6, 4), (7, 4)),
+        functools.partial(resnet.ResNet, sizes=resnet.TIMM["resnet18"]),
         width=512,
         cpu_batch=8,
     ),
     "resnet50": Backbone(
         Release("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
-        _oriented(32, (7, 7), (8, 6), (9, 6), (10, 5)),
-        resnet.resnet50,
+        oriented(32, *resnet.GRIDS),
+        functools.partial(resnet.ResNet, sizes=resnet.TIMM["resnet50"]),
         width=2048,
     ),
     "vgg16": Backbone(_VGG16, _SQUARE, functools.partial(vgg.Vgg16, fc7=True), width=4096),
@@ -71,7 +66,7 @@ NETWORKS = {
 }
 # The same networks, on fewer tokens. Caches and saved models depend on `keep`.
 NETWORKS["dinov2_small_quick"] = NETWORKS["dinov2_small"]._replace(
-    preprocessing=_oriented(dinov2.PATCH, (10, 10), (11, 9), (12, 8), (14, 7)),
+    preprocessing=oriented(dinov2.SMALL.patch, (10, 10), (11, 9), (12, 8), (14, 7)),
     network=functools.partial(dinov2.Dinov2, keep={6: 64, 9: 40}, counts=(100,)),
 )
 NETWORKS["siglip_base_quick"] = NETWORKS["siglip_base"]._replace(
@@ -86,7 +81,18 @@ BACKBONES = NETWORKS | {
 }
 
 
-def find(name: str) -> Backbone:
-    """The backbone called `name`; an `InputError` lists the names if there is none."""
-    check_choice("backbone", name, BACKBONES)
-    return BACKBONES[name]
+def find(name: str, weights: str | os.PathLike[str] | None = None) -> Backbone:
+    """The backbone called `name`; an `InputError` lists the names if there is none.
+
+    One from the hub has its config in the folder `weights`, if that is given.
+    """
+    if (found := get(name, weights)) is None:
+        check_choice("backbone", name, [*BACKBONES, f"{hub.PREFIX}OWNER/NAME"])
+    return found or BACKBONES[name]
+
+
+def get(name: str | None, weights: str | os.PathLike[str] | None = None) -> Backbone | None:
+    """As `find`, but None for any other name, such as one that selects descriptors."""
+    if name and name.startswith(hub.PREFIX):
+        return hub.load(name, Path(weights).expanduser() if weights else None)
+    return BACKBONES.get(name or "")

@@ -52,6 +52,12 @@ class Preprocessing(NamedTuple):
         return (pixels.astype(jnp.float32) / 255 - mean) / deviation
 
 
+def oriented(unit: int, *grids: tuple[int, int]) -> Preprocessing:
+    """Sizes of several shapes at about one area, in multiples of `unit` pixels."""
+    sizes = [(unit * x, unit * y) for grid in grids for x, y in (grid, grid[::-1])]
+    return Preprocessing(tuple(dict.fromkeys(sizes)))
+
+
 class TextEncoder(NamedTuple):
     """The text half of a backbone that embeds images and words in one space."""
 

@@ -1,4 +1,4 @@
-"""DINOv2-small (Oquab et al. 2023), from the published `facebook/dinov2-small` weights."""
+"""DINOv2 (Oquab et al. 2023), from weights under the names that transformers gives them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,11 +10,11 @@ from jax import Array
 
 from tagjax.backbones.stages import Stage, Staged
 from tagjax.backbones.tokens import Tokens
-from tagjax.backbones.transformer import Layer, LayerNorm, Patches, resample
+from tagjax.backbones.transformer import Layer, LayerNorm, Patches, Sizes, resample
 from tagjax.backbones.weights import Affine, Weights
 
-PATCH = 14
-_WIDTH, _LAYERS, _HEADS, _GRID = 384, 12, 6, 37
+SMALL = Sizes(width=384, layers=12, heads=6, hidden=1536, positions=37, patch=14)
+GRIDS = (11, 11), (13, 10), (14, 9), (16, 8)  # The shapes that images take, in patches.
 
 
 class Dinov2(Staged):
@@ -25,20 +25,28 @@ class Dinov2(Staged):
     """
 
     def __init__(
-        self, weights: Weights, keep: Mapping[int, int] = {}, counts: tuple[int, ...] = (126, 130)
+        self,
+        weights: Weights,
+        keep: Mapping[int, int] = {},
+        counts: tuple[int, ...] = (126, 130),
+        sizes: Sizes = SMALL,
     ):
-        self.counts = nnx.static(counts)
+        self.counts, weights = nnx.static(counts), weights.beside("embeddings.cls_token")
+        width, grid, side = sizes.width, sizes.positions, sizes.patch
         self.patches = Patches(
-            weights.affine("embeddings.patch_embeddings.projection", _WIDTH, 3, PATCH, PATCH)
+            weights.affine("embeddings.patch_embeddings.projection", width, 3, side, side)
         )
-        positions = weights.array("embeddings.position_embeddings", 1, 1 + _GRID**2, _WIDTH)[0]
-        token = weights.array("embeddings.cls_token", 1, 1, _WIDTH)
+        positions = weights.array("embeddings.position_embeddings", 1, 1 + grid**2, width)[0]
+        token = weights.array("embeddings.cls_token", 1, 1, width)
         self.class_token = nnx.Param(token + positions[0])
-        self.positions = nnx.Param(positions[1:].reshape(_GRID, _GRID, _WIDTH))
+        self.positions = nnx.Param(positions[1:].reshape(grid, grid, width))
         self.layers = nnx.data(
-            [_layer(weights.under(f"encoder.layer.{i}."), keep.get(i)) for i in range(_LAYERS)]
+            [
+                _layer(weights.under(f"encoder.layer.{i}."), sizes, keep.get(i))
+                for i in range(sizes.layers)
+            ]
         )
-        self.norm = LayerNorm(weights.affine("layernorm", _WIDTH))
+        self.norm = LayerNorm(weights.affine("layernorm", width))
 
     def arrange(self, inputs: Any) -> Any:
         patches = self.patches.cut(inputs)
@@ -46,7 +54,7 @@ class Dinov2(Staged):
         return patches.__array_namespace__().pad(patches, padding)
 
     def stages(self, shape: tuple[int, ...]) -> list[nnx.Module]:
-        positions = resample(self.positions[...], shape[0] // PATCH, shape[1] // PATCH)
+        positions = resample(self.positions[...], *(x // self.patches.side for x in shape[:2]))
         padding = self._padding(len(positions))
         sizes = np.pad(np.ones(1 + len(positions), np.float32), (0, padding))
         positions = positions.__array_namespace__().pad(positions, ((0, padding), (0, 0)))
@@ -68,23 +76,25 @@ def _pool(tokens: Tokens, norm: LayerNorm) -> Array:
     return jnp.concatenate([x[:, 0], (x[:, 1:] * sizes).sum(axis=1) / sizes.sum(axis=1)], axis=1)
 
 
-def _layer(weights: Weights, keep: int | None) -> Layer:
+def _layer(weights: Weights, sizes: Sizes, keep: int | None) -> Layer:
+    width, hidden, is_gated = sizes.width, sizes.hidden, sizes.activation == "swiglu"
+    expand, contract = ("weights_in", "weights_out") if is_gated else ("fc1", "fc2")
+
     def square(name: str) -> Affine:
-        return weights.affine(f"attention.{name}", _WIDTH, _WIDTH)
+        return weights.affine(f"attention.{name}", width, width)
 
     # Each branch's LayerScale is folded into its last linear layer.
-    first, second = (weights.array(f"layer_scale{i}.lambda1", _WIDTH) for i in (1, 2))
+    first, second = (weights.array(f"layer_scale{i}.lambda1", width) for i in (1, 2))
     return Layer(
-        norms=[weights.affine(f"norm{i}", _WIDTH) for i in (1, 2)],
+        norms=[weights.affine(f"norm{i}", width) for i in (1, 2)],
         attention=[
             *(square(f"attention.{name}") for name in ("query", "key", "value")),
             square("output.dense").scaled(first),
         ],
         mlp=[
-            weights.affine("mlp.fc1", 4 * _WIDTH, _WIDTH),
-            weights.affine("mlp.fc2", _WIDTH, 4 * _WIDTH).scaled(second),
+            weights.affine(f"mlp.{expand}", (1 + is_gated) * hidden, width),
+            weights.affine(f"mlp.{contract}", width, hidden).scaled(second),
         ],
-        heads=_HEADS,
-        tanh=False,
+        sizes=sizes,
         keep=keep,
     )

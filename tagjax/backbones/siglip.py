@@ -1,4 +1,4 @@
-"""SigLIP (Zhai et al. 2023) and SigLIP 2 (Tschannen et al. 2025), base size, at 224 pixels.
+"""SigLIP (Zhai et al. 2023) and SigLIP 2 (Tschannen et al. 2025).
 
 Images and texts map to one space, where an image lies near the texts that describe it. The two
 models have one architecture, and differ in their weights and tokenizers.
@@ -16,42 +16,54 @@ from jax import Array
 
 from tagjax.backbones.stages import Stage, Staged
 from tagjax.backbones.tokens import Tokens
-from tagjax.backbones.transformer import Layer, LayerNorm, Linear, Patches, resample
+from tagjax.backbones.transformer import Layer, LayerNorm, Linear, Patches, Sizes, resample
 from tagjax.backbones.weights import Affine, Weights
 from tagjax.errors import InputError
 
-_PATCH, _GRID, _WIDTH, _LAYERS, _HEADS, _TOKENS = 16, 14, 768, 12, 12, 64
+IMAGE = Sizes(
+    width=768, layers=12, heads=12, hidden=3072, positions=14, patch=16, activation="tanh"
+)
+TEXT = IMAGE._replace(positions=64, patch=0)
+PROMPTS = "this is a photo of {}.", "{}", "a photo of the {}."  # SigLIP has only the first.
 
 
 class SiglipImage(Staged):
     """Pixels in -1..1, [batch, height, width, 3] -> the attention-pooled output.
 
-    `keep` maps a layer's index to the number of tokens that it merges its own into.
+    `keep` maps a layer's index to the number of tokens that it merges its own into. SigLIP 2's
+    NaFlex models have a patch's weights `flat`, pixel by pixel.
     """
 
-    def __init__(self, weights: Weights, keep: Mapping[int, int] = {}):
-        weights = weights.under("vision_model.")
-        self.patches = Patches(
-            weights.affine("embeddings.patch_embedding", _WIDTH, 3, _PATCH, _PATCH)
-        )
-        self.encoder = _Encoder(weights, _GRID**2, "post_layernorm", keep)
+    def __init__(
+        self,
+        weights: Weights,
+        keep: Mapping[int, int] = {},
+        sizes: Sizes = IMAGE,
+        flat: bool = False,
+    ):
+        weights, width, side = weights.beside("head.probe"), sizes.width, sizes.patch
+        shape = (side * side * 3,) if flat else (3, side, side)
+        kernel, bias = weights.affine("embeddings.patch_embedding", width, *shape)
+        kernel = kernel.reshape(width, side, side, 3).transpose(0, 3, 1, 2) if flat else kernel
+        self.patches, self.grid = Patches(Affine(kernel, bias)), sizes.positions
+        self.encoder = _Encoder(weights, sizes, self.grid**2, "post_layernorm", keep)
 
-        stacked = weights.array("head.attention.in_proj_weight", 3 * _WIDTH, _WIDTH)
-        biases = weights.array("head.attention.in_proj_bias", 3 * _WIDTH)
+        stacked = weights.array("head.attention.in_proj_weight", 3 * width, width)
+        biases = weights.array("head.attention.in_proj_bias", 3 * width)
         query, key, value = map(Affine, np.split(stacked, 3), np.split(biases, 3))
-        probe = weights.array("head.probe", 1, 1, _WIDTH) @ query.weight.T + query.bias
-        self.probe = nnx.Param(probe * (_WIDTH // _HEADS) ** -0.5)
+        probe = weights.array("head.probe", 1, 1, width) @ query.weight.T + query.bias
+        self.probe = nnx.Param(probe.reshape(1, sizes.heads, -1) * (width // sizes.heads) ** -0.5)
         self.key_value = Linear(key, value)
-        self.output = Linear(weights.affine("head.attention.out_proj", _WIDTH, _WIDTH))
-        self.norm = LayerNorm(weights.affine("head.layernorm", _WIDTH))
-        self.expand, self.contract = map(Linear, _mlp(weights, "head."))
+        self.output = Linear(weights.affine("head.attention.out_proj", width, width))
+        self.norm = LayerNorm(weights.affine("head.layernorm", width))
+        self.expand, self.contract = map(Linear, _mlp(weights.under("head."), sizes))
 
     def arrange(self, inputs: Any) -> Any:
         return self.patches.cut(inputs)
 
     def stages(self, shape: tuple[int, ...]) -> list[nnx.Module]:
-        grid = self.encoder.positions[...].reshape(_GRID, _GRID, _WIDTH)
-        positions = resample(grid, shape[0] // _PATCH, shape[1] // _PATCH)
+        grid = self.encoder.positions[...].reshape(self.grid, self.grid, -1)
+        positions = resample(grid, *(x // self.patches.side for x in shape[:2]))
         attention = self.encoder.norm, self.probe[...], self.key_value
         return [
             Stage(_embed_patches, self.patches, positions),
@@ -79,26 +91,26 @@ def _pool(
     With one query, no token's key or value is needed: the probe is taken back through the keys'
     layer, whose bias the softmax ignores, and the values' layer is applied to the weighted means.
     """
-    x = final_norm(tokens.values)
-    kernel = key_value.kernel[...].astype(jnp.float32).reshape(_WIDTH, 2, _HEADS, -1)
-    logits = x @ (kernel[:, 0] * probe.reshape(1, _HEADS, -1)).sum(axis=2)
+    x, width = final_norm(tokens.values), probe.size
+    kernel = key_value.kernel[...].astype(jnp.float32).reshape(width, 2, *probe.shape[1:])
+    logits = x @ (kernel[:, 0] * probe).sum(axis=2)
     if tokens.sizes is not None:
         logits += jnp.log(tokens.sizes)[:, :, None]
     means = jnp.einsum("bth,btw->bhw", jax.nn.softmax(logits, axis=1), x)
-    values = jnp.einsum("bhw,whd->bhd", means, kernel[:, 1]).reshape(-1, _WIDTH)
-    x = output(values + key_value.bias[...][None, _WIDTH:])
+    values = jnp.einsum("bhw,whd->bhd", means, kernel[:, 1]).reshape(-1, width)
+    x = output(values + key_value.bias[...][None, width:])
     return x + contract(jax.nn.gelu(expand(norm(x))))
 
 
 class SiglipText(Staged):
-    """Tokens [batch, 64] -> the last position's output."""
+    """Tokens [batch, positions] -> the last position's output."""
 
-    def __init__(self, weights: Weights, vocabulary: int):
-        weights = weights.under("text_model.")
-        table = weights.array("embeddings.token_embedding.weight", vocabulary, _WIDTH)
+    def __init__(self, weights: Weights, vocabulary: int, sizes: Sizes = TEXT, outputs: int = 768):
+        weights, width = weights.under("text_model."), sizes.width
+        table = weights.array("embeddings.token_embedding.weight", vocabulary, width)
         self.table = nnx.Param(table)
-        self.encoder = _Encoder(weights, _TOKENS, "final_layer_norm", {})
-        self.head = Linear(weights.affine("head", _WIDTH, _WIDTH))
+        self.encoder = _Encoder(weights, sizes, sizes.positions, "final_layer_norm", {})
+        self.head = Linear(weights.affine("head", outputs, width))
 
     def stages(self, shape: tuple[int, ...]) -> list[nnx.Module]:
         return [
@@ -116,17 +128,17 @@ def _last_position(tokens: Tokens, norm: LayerNorm, head: Linear) -> Array:
     return head(norm(tokens.values[:, -1]))
 
 
-def tokenize(path: Path, texts: Sequence[str]) -> np.ndarray:
-    """SigLIP's tokens [texts, 64] from tokenizer.json. It was trained with </s> as padding."""
-    return _tokenize(path, texts, "</s>")
+def tokenize(path: Path, texts: Sequence[str], length: int = TEXT.positions) -> np.ndarray:
+    """SigLIP's tokens [texts, length] from tokenizer.json. It was trained with </s> as padding."""
+    return _tokenize(path, texts, "</s>", length)
 
 
-def tokenize_gemma(path: Path, texts: Sequence[str]) -> np.ndarray:
-    """SigLIP 2's tokens [texts, 64]. It was trained on lower case, which its file does not say."""
-    return _tokenize(path, [text.lower() for text in texts], "<pad>")
+def tokenize_gemma(path: Path, texts: Sequence[str], length: int = TEXT.positions) -> np.ndarray:
+    """SigLIP 2's tokens [texts, length]. It was trained on lower case, as its file omits to say."""
+    return _tokenize(path, [text.lower() for text in texts], "<pad>", length)
 
 
-def _tokenize(path: Path, texts: Sequence[str], padding: str) -> np.ndarray:
+def _tokenize(path: Path, texts: Sequence[str], padding: str, length: int) -> np.ndarray:
     import tokenizers
 
     try:
@@ -135,36 +147,41 @@ def _tokenize(path: Path, texts: Sequence[str], padding: str) -> np.ndarray:
         raise InputError(f"{path} is damaged ({error}); delete it and fetch it again.") from error
     if (pad_id := tokenizer.token_to_id(padding)) is None:
         raise InputError(f"{path} is another model's: it has no token {padding}.")
-    tokenizer.enable_truncation(_TOKENS)
-    tokenizer.enable_padding(length=_TOKENS, pad_id=pad_id, pad_token=padding)
+    tokenizer.enable_truncation(length)
+    tokenizer.enable_padding(length=length, pad_id=pad_id, pad_token=padding)
     encoded = tokenizer.encode_batch(list(texts))
-    return np.array([text.ids for text in encoded], np.int32).reshape(-1, _TOKENS)
+    return np.array([text.ids for text in encoded], np.int32).reshape(-1, length)
 
 
 class _Encoder(nnx.Module):
-    def __init__(self, weights: Weights, tokens: int, final_norm: str, keep: Mapping[int, int]):
-        positions = weights.array("embeddings.position_embedding.weight", tokens, _WIDTH)
+    def __init__(
+        self, weights: Weights, sizes: Sizes, tokens: int, final_norm: str, keep: Mapping[int, int]
+    ):
+        width = sizes.width
+        positions = weights.array("embeddings.position_embedding.weight", tokens, width)
         self.positions = nnx.Param(positions[None])
         self.layers = nnx.data(
-            [_layer(weights.under(f"encoder.layers.{i}."), keep.get(i)) for i in range(_LAYERS)]
+            [
+                _layer(weights.under(f"encoder.layers.{i}."), sizes, keep.get(i))
+                for i in range(sizes.layers)
+            ]
         )
-        self.norm = LayerNorm(weights.affine(final_norm, _WIDTH))
+        self.norm = LayerNorm(weights.affine(final_norm, width))
 
 
-def _layer(weights: Weights, keep: int | None) -> Layer:
-    parts = "q", "k", "v", "out"
+def _layer(weights: Weights, sizes: Sizes, keep: int | None) -> Layer:
+    parts, width = ("q", "k", "v", "out"), sizes.width
     return Layer(
-        norms=[weights.affine(f"layer_norm{i}", _WIDTH) for i in (1, 2)],
-        attention=[weights.affine(f"self_attn.{part}_proj", _WIDTH, _WIDTH) for part in parts],
-        mlp=_mlp(weights, ""),
-        heads=_HEADS,
-        tanh=True,
+        norms=[weights.affine(f"layer_norm{i}", width) for i in (1, 2)],
+        attention=[weights.affine(f"self_attn.{part}_proj", width, width) for part in parts],
+        mlp=_mlp(weights, sizes),
+        sizes=sizes,
         keep=keep,
     )
 
 
-def _mlp(weights: Weights, prefix: str) -> list[Affine]:
+def _mlp(weights: Weights, sizes: Sizes) -> list[Affine]:
     return [
-        weights.affine(f"{prefix}mlp.fc1", 4 * _WIDTH, _WIDTH),
-        weights.affine(f"{prefix}mlp.fc2", _WIDTH, 4 * _WIDTH),
+        weights.affine("mlp.fc1", sizes.hidden, sizes.width),
+        weights.affine("mlp.fc2", sizes.width, sizes.hidden),
     ]

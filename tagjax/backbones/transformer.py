@@ -1,7 +1,7 @@
 """A stack of pre-norm transformer layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,18 @@ from tagjax.backbones.precision import gelu, round_to
 from tagjax.backbones.tokens import Tokens, merge
 from tagjax.backbones.weights import Affine
 from tagjax.numerics.products import matmul
+
+
+class Sizes(NamedTuple):
+    """What a checkpoint's config says of its transformer."""
+
+    width: int
+    layers: int
+    heads: int
+    hidden: int  # The width of an MLP.
+    positions: int  # The tokens of a text, or the patches along an image's side, in training.
+    patch: int = 0  # A patch's side, in pixels.
+    activation: str = "gelu"  # Or "tanh" for that form of it, or "swiglu".
 
 
 class Linear(nnx.Module):
@@ -109,7 +121,7 @@ def attend(query: Array, key: Array, value: Array, sizes: Array | None) -> Array
 class Layer(nnx.Module):
     """x + attention(norm(x)), then x + mlp(norm(x)).
 
-    `tanh` selects that form of GELU. With `keep`, tokens are merged to so many before the MLP.
+    With `keep`, tokens are merged to so many before the MLP.
     """
 
     def __init__(
@@ -117,16 +129,15 @@ class Layer(nnx.Module):
         norms: Sequence[Affine],
         attention: Sequence[Affine],
         mlp: Sequence[Affine],
-        heads: int,
-        tanh: bool,
+        sizes: Sizes,
         keep: int | None = None,
     ):
         query, key, value, output = attention
         self.attention_norm, self.mlp_norm = (LayerNorm(norm) for norm in norms)
-        self.qkv = Linear(query.scaled((len(query.bias) // heads) ** -0.5), key, value)
+        self.qkv = Linear(query.scaled((len(query.bias) // sizes.heads) ** -0.5), key, value)
         self.output = Linear(output)
         self.expand, self.contract = (Linear(layer) for layer in mlp)
-        self.heads, self.tanh, self.keep = heads, tanh, keep
+        self.heads, self.activation, self.keep = sizes.heads, sizes.activation, keep
 
     def __call__(self, tokens: Tokens) -> Tokens:
         (batch, count, width), dtype = tokens.values.shape, self.qkv.dtype
@@ -140,5 +151,10 @@ class Layer(nnx.Module):
             keys = key.mean(axis=2, dtype=jnp.float32)
             x, sizes = merge(Tokens(x.reshape(batch, count, width), sizes), keys, self.keep)
             x = x.reshape(-1, width)
-        x += self.contract(gelu(self.expand(self.mlp_norm(x)), dtype, self.tanh))
+        hidden = self.expand(self.mlp_norm(x))
+        if self.activation == "swiglu":
+            gate, value = jnp.split(hidden, 2, axis=1)
+            x += self.contract(jax.nn.silu(gate) * value)
+        else:
+            x += self.contract(gelu(hidden, dtype, self.activation == "tanh"))
         return Tokens(x.reshape(batch, -1, width), sizes)

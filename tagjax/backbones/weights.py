@@ -1,6 +1,7 @@
 """Finding published weights, and reading them with errors that name the file."""
 
 import copy
+import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,18 +78,28 @@ class Bundled(NamedTuple):
         return self.path
 
 
+def shards(path: Path) -> list[str]:
+    """The names of the files that a checkpoint's index lists, or of the one file that it is."""
+    if path.suffix != ".json":
+        return [path.name]
+    try:
+        return sorted({Path(x).name for x in json.loads(path.read_bytes())["weight_map"].values()})
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged ({error}); delete it and fetch it again.") from error
+
+
 class Weights:
-    """The arrays of a safetensors file, each checked as it is taken."""
+    """The arrays of a safetensors file, or of an index's shards, each checked as it is taken."""
 
     def __init__(self, path: Path):
         self._path, self._prefix = path, ""
         try:
-            self._file = safetensors.safe_open(path, "numpy")
+            opened = [safetensors.safe_open(path.with_name(x), "numpy") for x in shards(path)]
         except (safetensors.SafetensorError, OSError) as error:
             raise InputError(
                 f"{path} is damaged ({error}); delete it and fetch it again."
             ) from error
-        self._names = set(self._file.keys())
+        self._files = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
 
     def under(self, prefix: str) -> "Weights":
         """The arrays whose names start with `prefix`, by the rest of their names."""
@@ -96,12 +107,17 @@ class Weights:
         part._prefix += prefix
         return part
 
+    def beside(self, name: str) -> "Weights":
+        """The arrays under the shortest prefix that `name` has, as a classifier's backbone has."""
+        found = sorted((x for x in self._files if f".{x}".endswith(f".{name}")), key=len)
+        return self.under(found[0].removesuffix(name)) if found else self
+
     def array(self, name: str, *shape: int) -> np.ndarray:
         """The array `name` as float32, which must be finite and have this `shape`."""
         name = self._prefix + name
-        if name not in self._names or tuple(self._file.get_slice(name).get_shape()) != shape:
+        if not (file := self._files.get(name)) or tuple(file.get_slice(name).get_shape()) != shape:
             raise InputError(f"{self._path} is another model's: it has no {name} of shape {shape}.")
-        found = self._file.get_tensor(name)
+        found = file.get_tensor(name)
         if not np.isfinite(found).all():
             raise InputError(f"{self._path} is damaged: {name} is not finite.")
         return found.astype(np.float32, copy=False)

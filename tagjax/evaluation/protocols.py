@@ -10,7 +10,7 @@ from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.types import Tags
 
 # Each use of a seed draws from a stream of its own.
-_HIDING, _VALIDATION, _UNTAGGING, _KEEPING_ONE, _PROPENSITIES = range(5)
+_HIDING, _VALIDATION, _UNTAGGING, _KEEPING_ONE, _PROPENSITIES, PLANTING = range(6)
 MIN_GIVEN = 5  # `real` and `biased` measure the tags that are given on at least so many images.
 # `biased` draws propensities log-uniformly from this range. Their mean is 1/8, as on MIRFLICKR.
 PROPENSITIES = 0.01, 0.5
@@ -25,7 +25,7 @@ class Truth(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One seed's task. A method is given all of it but `truth` and `answerable`."""
+    """One seed's task. A method is given its images, `train_tags`, `known` and `absent` alone."""
 
     train: np.ndarray  # [m]; the collection's rows to fit on.
     train_tags: Tags  # [m, n]
@@ -36,6 +36,8 @@ class Trial(NamedTuple):
     columns: np.ndarray | None = None  # [c]; the tags to measure, if open pairs are measured.
     answerable: Truth | None = None  # What `answers` may tell a method that asks.
     absent: Tags | None = None  # [m, n]; the pairs of `train` that are known not to fit.
+    wrong: Tags | None = None  # [q, n]; those of `known` that were planted, and do not fit.
+    held_out: Truth | None = None  # Images with true tags, to test what is trained on `train`.
 
 
 def hide_tags(tags: types.TagsLike, fraction: float = 0.4, seed: int = 0) -> tuple[Tags, Tags]:

@@ -11,7 +11,7 @@ from tagjax.evaluation.measures import Measure, OwnMeasure
 from tagjax.evaluation.protocols import Trial
 from tagjax.types import Suggestions
 
-Family = Literal["top_n", "annotation", "open_pairs"]
+Family = Literal["top_n", "annotation", "open_pairs", "correction"]
 MAX_PAIRS = 1 << 28  # Of an image and a tag. Past it, a protocol that needs no scores has no mAP.
 
 

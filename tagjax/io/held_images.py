@@ -2,13 +2,17 @@
 
 import functools
 import io
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from tagjax import types
 from tagjax.errors import InputError
+from tagjax.io import collect
 
 
 def is_image(value: object) -> bool:
@@ -19,6 +23,26 @@ def is_image(value: object) -> bool:
 def loader(image: Any) -> Callable[[], bytes]:
     """The function that gives the file of such an image. Nothing is encoded until then."""
     return functools.partial(_encode, image)
+
+
+def as_collection(images: Any) -> types.Collection:
+    """Some paths and such images, with no tags. A path is its image's name, and may be repeated."""
+    if isinstance(images, Mapping) or hasattr(images, "columns") or hasattr(images, "features"):
+        raise InputError("Give a table to tagjax.read first, or give its column of images.")
+    is_one = getattr(images, "ndim", 0) == 3 and images.shape[2] <= 4
+    if is_one or isinstance(images, str | bytes) or not isinstance(images, Iterable):
+        raise InputError("embed takes what tagjax.read returns, or a list of images.")
+    names, loaders, seen = [], dict[str, Callable[[], bytes]](), dict[int, str]()
+    for row, image in enumerate(list(images)):
+        if isinstance(image, str | os.PathLike):
+            names.append(name := os.fspath(image))
+            loaders[name] = functools.partial(collect.read_file, Path(name).expanduser())
+        elif is_image(image):  # Two threads must not decode one PIL image at once.
+            names.append(name := seen.setdefault(id(image), f"image {row}"))
+            loaders[name] = loader(image)
+        else:
+            raise InputError(f"Item {row} is a {type(image).__name__}, not a path or an image.")
+    return types.Collection(tuple(names), types.no_tags(len(names), 0), (), lambda x: loaders[x]())
 
 
 def _encode(image: Any) -> bytes:

@@ -38,7 +38,7 @@ def render(results: dict[str, Any], figures: Sequence[Drawn], examples: Sequence
     table = tables.of_runs([results | {"table": results["table"] | {"columns": [*named]}}])
     return environment.get_template("report.html").render(
         results=results,
-        open_pairs=results["table"]["family"] == "open_pairs",
+        open_pairs=results["table"]["family"] in ("open_pairs", "correction"),
         table=table,
         labels=labels,
         tables=tables,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tagjax.errors import check_choice
 
 LEVEL = 0.05  # A row is tied with the best unless their corrected p-value is below this.
+_DIGITS = {"N+": 0, "errors": 0, "found@100": 1}  # Counts. Other measures have three.
 Results = dict[str, Any]
 
 
@@ -189,5 +190,5 @@ def _column(results: Results, name: str) -> dict[str, Cell]:
             mark = "tied" if p is not None and p >= LEVEL else ""
             mark = "best" if pairs and values[label] == values[best] else mark
             interval = results.get("intervals", {}).get(label, {}).get(name)
-            cells[label] = Cell(values[label], interval, mark, p, 0 if name == "N+" else 3)
+            cells[label] = Cell(values[label], interval, mark, p, _DIGITS.get(name, 3))
     return cells

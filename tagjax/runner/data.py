@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from tagjax import types
+from tagjax import backbones, types
 from tagjax.api import embedding, reading
-from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError
 from tagjax.evaluation import protocols
 from tagjax.evaluation.protocols import Trial
@@ -42,9 +41,12 @@ class Data:
             stem = raw_tags.stemmer(wordnet.require(), self.collection.vocabulary)
             self.collection = raw_tags.stemmed(self.collection, stem)
         is_real = "truth" in self._protocol.arguments
-        simulates = config.protocol == "owner" and (config.truth or config.source in sources.TRUTHS)
+        has_truth = config.truth or config.source in sources.TRUTHS
+        simulates = config.protocol in ("owner", "correction") and has_truth
         if is_real or simulates or config.truth_vocabulary:
             complete = truth.load(config.truth, config.source, layout, stem)
+            if config.protocol == "correction":  # The source's own words play no part.
+                self.collection = splits.in_vocabulary(self.collection, complete.vocabulary)
             self._take_from(truth.match(complete, self.collection), bool(simulates))
         elif config.truth:
             warnings.warn(
@@ -71,7 +73,12 @@ class Data:
         )
         if self._truth is not None:
             return trial
-        if split == "test" and trial.self_index is not None and any(searches):
+        if (
+            split == "test"
+            and trial.self_index is not None
+            and any(searches)
+            and not trial.held_out
+        ):
             chosen_on = [self._trial(each, "validation").query for each in self.seeds]
             trial = protocols.without(trial, np.concatenate(chosen_on))
         return protocols.with_absent(trial, self.collection.absent)
@@ -95,7 +102,7 @@ class Data:
     def words(self) -> np.ndarray | None:
         """The tag names' embeddings [n, d], if the backbone has a text side and a row uses them."""
         config = self._config
-        backbone = BACKBONES.get(config.backbone)
+        backbone = backbones.get(config.backbone, config.weights)
         wanted = any(building.method_of(row).takes_words for row in config.rows.values())
         if config.dimensions or not (wanted and backbone and backbone.text):
             return None

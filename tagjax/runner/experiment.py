@@ -68,7 +68,7 @@ def _run(config: ConfigDict, folder: Path, with_report: bool = False) -> dict[st
     # Choose, fit and score, storing what is finished so that an interrupted run can resume.
     finished = folder / "finished" / _identity(config, features, [first, *validation])
     resumed, stores = finished.exists(), (finished / str(x) for x in itertools.count())
-    measured, searches = Measurements(config, list(trials.values())), {}
+    measured, searches = Measurements(config, list(trials.values()), features), {}
     with runtime.compile_times() as compiles:
         with reuse.reusing():  # Not for the final fits, whose times are compared.
             for label in searched:
@@ -150,6 +150,8 @@ def _measure_rows(
                 arrays["tags"] = np.array(data.collection.vocabulary)[referee.columns]
                 workdir.keep_scores(folder, seed, number, label, arrays)
             progress.update()
+        if trial.held_out:
+            measured.measure_references(trial)
         for label, history in trainer.histories.items():
             training.setdefault(label, []).append(history._asdict())
     progress.close()

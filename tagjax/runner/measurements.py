@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from tagjax.evaluation import significance
+from tagjax import types
+from tagjax.evaluation import correction, significance
 from tagjax.evaluation.measures import Measure
 from tagjax.evaluation.protocols import Trial
 from tagjax.evaluation.referee import Referee, frequency_bands
@@ -22,9 +23,10 @@ _Series = dict[str, dict[str, list[Any]]]  # A row's label -> a name -> a value 
 class Measurements:
     """The rows' metrics and times, gathered over the seeds."""
 
-    def __init__(self, config: ConfigDict, trials: Sequence[Trial]):
+    def __init__(self, config: ConfigDict, trials: Sequence[Trial], features: types.Blocks):
+        self._features = features
         self._config, self._columns = config, protocols.columns(config)
-        self._bootstrap = significance.Bootstrap(np.concatenate([t.query for t in trials]))
+        self._bootstrap = significance.Bootstrap(np.concatenate([*map(_images, trials)]))
         self._bands = frequency_bands(trials[0])
         self._series = collections.defaultdict[str, _Series](dict)
         self._groups: dict[str, dict[str, int]] = collections.defaultdict(dict)
@@ -54,6 +56,10 @@ class Measurements:
         self._note(
             "seconds", label, {"fit": fitted.seconds, "predict": time.perf_counter() - started}
         )
+        if (trial := referee.trial).held_out:
+            metrics = rows.measure_labels(self._features, trial, *rows.corrected(fitted, scores))
+            self._add(label, metrics, _images(trial), "")
+            return scores, metrics
         for band, tags in self._bands.items():
             value = referee.of_tags(suggestions, scores, tags, self._config.table_n)
             self._note("by_frequency", label, {} if np.isnan(value) else {band: value})
@@ -64,6 +70,13 @@ class Measurements:
             found[suffix] = referee.measure(suggestions, scores, calibrated, group)
             self._add(label + suffix, found[suffix], referee.trial.query[group], suffix)
         return scores, found[""]
+
+    def measure_references(self, trial: Trial) -> None:
+        """For a trial with planted errors, measures the labels as given, and the true ones."""
+        given, true = trial.known.toarray() > 0, correction.true_tags(trial)
+        for label, tags, group in (("as given", given, ""), ("true labels", true, "true")):
+            found = rows.measure_labels(self._features, trial, tags)
+            self._add(label, found, _images(trial), group)
 
     def summary(self) -> dict[str, Any]:
         """The entries of results.json: means over seeds, their uncertainty, and the rest."""
@@ -122,6 +135,10 @@ class Measurements:
         named = self._series[series].setdefault(label, {})
         for name, value in values.items():
             named.setdefault(name, []).append(value)
+
+
+def _images(trial: Trial) -> np.ndarray:
+    return np.r_[trial.query, trial.held_out.rows] if trial.held_out else trial.query
 
 
 def _each(table: Mapping[str, Mapping[str, Any]], how: Any) -> dict[str, dict[str, Any]]:

@@ -73,7 +73,9 @@ class Trainer:
     ) -> tuple[State, Blocks]:
         """The decoder after fine-tuning, and the tuned backbone's features of the query images."""
         started = time.perf_counter()
-        encoder = backbones.find(self._backbone).encoder(embedding.as_folder(self._weights))
+        encoder = backbones.find(self._backbone, self._weights).encoder(
+            embedding.as_folder(self._weights)
+        )
         first = Annotator(encoder, decoder)
         run = FineTuning(
             frozen, first, lambda rows: self._pixels(self._train[rows]), epochs, learning_rate
@@ -86,7 +88,9 @@ class Trainer:
     def _pixels(self, rows: np.ndarray) -> list[np.ndarray]:
         reader = ImageReader(self._collection.load)
         names = [self._collection.images[row] for row in rows]
-        decoded = list(reader.pixels(names, backbones.find(self._backbone).preprocessing))
+        decoded = list(
+            reader.pixels(names, backbones.find(self._backbone, self._weights).preprocessing)
+        )
         reader.raise_problems(len(names))
         return [pixels for _, pixels in decoded]
 

@@ -14,7 +14,7 @@ from tagjax import types
 from tagjax.api import answers, fitting, prediction
 from tagjax.api.model import Model
 from tagjax.errors import InputError
-from tagjax.evaluation import simulated_owner
+from tagjax.evaluation import correction, simulated_owner
 from tagjax.evaluation.measures import Measure
 from tagjax.evaluation.protocols import Trial
 from tagjax.evaluation.referee import Referee
@@ -101,6 +101,34 @@ def score(
     *flat, scores, warned = map(np.concatenate, zip(*done, strict=True))
     messages = [json.loads(line) for line in warned.tobytes().splitlines()]
     return types.unflatten(*flat), scores.reshape(referee.truth.shape), messages
+
+
+def corrected(fitted: Fitted, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tags [m, n] after an unattended correction, and how much each given one was doubted.
+
+    A pair changes if its confidence is on the other side of a half. That of a known tag is
+    `doubtful`'s, or for a researcher's own pair of functions its score.
+    """
+    model, known = fitted.model, fitted.model.tags.toarray() > 0
+    if model.calibrated:
+        images, tags, confidences = answers.doubtful(model)
+        scores = np.where(known, 1, scores)
+        scores[images, tags] = confidences
+    elif not model.own:
+        raise InputError(f"To correct labels, {model.method} needs calibrate=True in its row.")
+    return scores >= 0.5, np.abs(known - scores)
+
+
+def measure_labels(
+    features: types.Blocks, trial: Trial, tags: np.ndarray, doubts: np.ndarray | None = None
+) -> dict[str, Measure]:
+    """The metrics of some `tags` [m, n] in place of a trial's given ones."""
+    assert trial.held_out
+    model = fitting.fit(
+        "linear", types.take(features, trial.train) or None, tags, loss="assume_negative"
+    )
+    scores = prediction.score(model, types.take(features, trial.held_out.rows))
+    return correction.measure(trial, tags, scores, doubts)
 
 
 class Learner:

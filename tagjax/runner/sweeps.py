@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from tagjax.errors import InputError
-from tagjax.evaluation.referee import Referee
+from tagjax.evaluation.protocols import Trial
 from tagjax.runner import hosts, rows, search
 from tagjax.runner.config import building, protocols
 from tagjax.runner.data import Data
@@ -47,7 +47,7 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
         else:
             fixed = building.with_options(row, setting)
             each = [
-                _measure(config, fixed, fitters[s].fit(label, fixed), data.referee(trials[s]))
+                _measure(config, fixed, fitters[s].fit(label, fixed), data, trials[s])
                 for s in trials
             ]
             values.append(hosts.first_record(float(np.mean(each))))
@@ -78,9 +78,15 @@ def choose(config: ConfigDict, label: str, data: Data, finished: FinishedTrials)
     }
 
 
-def _measure(config: ConfigDict, row: ConfigDict, fitted: rows.Fitted, referee: Referee) -> float:
+def _measure(
+    config: ConfigDict, row: ConfigDict, fitted: rows.Fitted, data: Data, trial: Trial
+) -> float:
+    referee = data.referee(trial)
     if config.protocol == "answers":
         *_, (_, _, found) = rows.Learner(fitted.model).rounds(referee, config.num_answers)
+    elif trial.held_out:
+        scores = rows.score(row, fitted, referee)[1]
+        found = rows.measure_labels(data.features, trial, *rows.corrected(fitted, scores))
     else:
         suggestions, scores, _ = rows.score(row, fitted, referee)
         found = referee.measure(suggestions, scores, fitted.model.calibrated, referee.groups()[""])

@@ -155,3 +155,31 @@ def test_a_damaged_cache_is_named(embed):
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(tagjax.InputError, match=path.name):
         embed()
+
+
+@pytest.mark.usefixtures("embed")
+def test_paths_images_and_arrays_are_embedded_as_their_files_are(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 12, 3), np.uint8)
+    (image := Image.fromarray(pixels)).save(path := tmp_path / "a.png")
+    same = [
+        path,
+        str(path),
+        path.read_bytes(),
+        image,
+        image,
+        Image.open(path),
+        pixels,
+        pixels / 255,
+    ]
+    features = tagjax.embed([*same, 255 - pixels], "tiny", weights=tmp_path)
+    np.testing.assert_allclose(features[0], pixels.mean(axis=(0, 1)) / 255, atol=0.02)
+    assert (features[:-1] == features[0]).all() and (features[-1] != features[0]).all()
+    for wrong, message in [
+        (pixels, "a list of images"),
+        (str(path), "a list of images"),
+        ([pixels.T], r"not \[3, 12, 8\]"),
+        ([pixels / 9 - 1], "before it was normalised"),
+        ([path, None], "Item 1 is a NoneType"),
+    ]:
+        with pytest.raises(tagjax.InputError, match=message):
+            tagjax.embed(wrong, "tiny", weights=tmp_path)

@@ -1,5 +1,7 @@
 """The backbones with an accelerator's settings on the CPU, and lowered for a GPU and a TPU."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ class Ones(Weights):
     """Weights of any name and shape, which take no memory."""
 
     def __init__(self):
-        self._prefix = ""
+        self._prefix, self._files = "", {}
 
     def array(self, name, *shape):
         return np.broadcast_to(np.float32(1), shape)
@@ -29,8 +31,10 @@ class Ones(Weights):
 
 @pytest.fixture(autouse=True)
 def one_layer(monkeypatch):
-    for module in (dinov2, siglip):
-        monkeypatch.setattr(module, "_LAYERS", 1)
+    for name, sizes in (("dinov2_small", dinov2.SMALL), ("siglip_base", siglip.IMAGE)):
+        spec = backbones.find(name)
+        network = functools.partial(spec.network, sizes=sizes._replace(layers=1))
+        monkeypatch.setitem(backbones.BACKBONES, name, spec._replace(network=network))
 
 
 def lowered(module, inputs):
@@ -58,7 +62,8 @@ def test_each_network_lowers_in_bfloat16(name, dtypes):
 
 def test_the_text_network_lowers():
     tokens = np.zeros((2, 64), np.int32)
-    assert lowered(siglip.SiglipText(Ones(), vocabulary=9), tokens) == {("f32", "f32")}
+    network = siglip.SiglipText(Ones(), 9, siglip.TEXT._replace(layers=1))
+    assert lowered(network, tokens) == {("f32", "f32")}
 
 
 def test_the_weights_go_to_the_device_once(photo_folder, tmp_path, monkeypatch):

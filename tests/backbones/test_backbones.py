@@ -14,7 +14,7 @@ from tests.backbones.test_reference import cosines, published
 from tests.peers import backbone_peers
 
 
-# SigLIP 2 has SigLIP's network and 1.5 GB of weights, so test_siglip2.py has a miniature instead.
+# SigLIP 2 has SigLIP's network and 1.5 GB of weights, so test_hub.py has a miniature instead.
 @pytest.mark.parametrize(
     "name", [x for x in backbones.NETWORKS if x != "siglip2_base" and not x.endswith("_quick")]
 )

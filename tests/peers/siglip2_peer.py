@@ -1,4 +1,4 @@
-"""Both towers of siglip2_base against transformers' PyTorch model."""
+"""Both towers of a SigLIP 2 against transformers' PyTorch model."""
 
 from pathlib import Path
 from typing import Any
@@ -15,20 +15,24 @@ from tagjax.numerics.projection import normalize_rows
 
 WORDS = ("Sky", "Straße", "東京", "СОБАКА", "very " * 80)
 _PROMPTS = ("this is a photo of {}.", "{}", "a photo of the {}.")
-_RELEASE = backbones.find("siglip2_base").release
-assert isinstance(_RELEASE, Release)
-REPOSITORY, REVISION = _RELEASE
 
 
 @torch.inference_mode()
-def compare(model: Any, weights: Path | None) -> dict[str, dict[str, list[float]]]:
+def compare(
+    model: Any, backbone: str, weights: Path | None = None
+) -> dict[str, dict[str, list[float]]]:
     """The cosine and relative error of each image's and word's features, against `model`'s."""
+    release = backbones.find("siglip2_base" if weights else backbone).release
+    assert isinstance(release, Release)
+    repository, revision = release
     some = types.subset(tagjax.read("sample"), slice(None, None, 400))
-    processor = transformers.SiglipImageProcessorPil.from_pretrained(REPOSITORY, revision=REVISION)
-    decoded = [images.decode(some.load(name), name, 224) for name in some.images]
+    processor = transformers.SiglipImageProcessorPil.from_pretrained(repository, revision=revision)
+    decoded = [
+        images.decode(some.load(name), name, processor.size["width"]) for name in some.images
+    ]
     pixels = processor(decoded, return_tensors="pt").pixel_values
 
-    tokenizer = transformers.Siglip2Tokenizer.from_pretrained(REPOSITORY, revision=REVISION)
+    tokenizer = transformers.Siglip2Tokenizer.from_pretrained(repository, revision=revision)
     texts = [prompt.format(word) for word in WORDS for prompt in _PROMPTS]
     tokens = tokenizer(
         texts, padding="max_length", max_length=64, truncation=True, return_tensors="pt"
@@ -36,11 +40,11 @@ def compare(model: Any, weights: Path | None) -> dict[str, dict[str, list[float]
     vectors = torch.nn.functional.normalize(model.text_model(tokens.input_ids).pooler_output)
     return {
         "images": _agreement(
-            tagjax.embed(some, "siglip2_base", weights=weights, dtype="float32"),
+            tagjax.embed(some, backbone, weights=weights, dtype="float32"),
             model.vision_model(pixels).pooler_output.numpy(),
         ),
         "words": _agreement(
-            tagjax.embed_words(WORDS, "siglip2_base", weights=weights),
+            tagjax.embed_words(WORDS, backbone, weights=weights),
             vectors.reshape(len(WORDS), len(_PROMPTS), -1).mean(dim=1).numpy(),
         ),
     }

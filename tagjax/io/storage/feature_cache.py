@@ -6,6 +6,7 @@ any of them starts another.
 
 import contextlib
 import hashlib
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -41,6 +42,7 @@ class FeatureCache:
 @contextlib.contextmanager
 def open_cache(backbone: str, recipe: str) -> Iterator[FeatureCache]:
     """The cache of a backbone. `recipe` identifies everything that its features depend on."""
-    name = f"{backbone}-{key(recipe.encode()).hex()[:16]}.v{FORMAT_VERSION}.sqlite"
+    stem = re.sub(r"[^\w.-]", "-", backbone)  # One from the hub has a colon and a slash.
+    name = f"{stem}-{key(recipe.encode()).hex()[:16]}.v{FORMAT_VERSION}.sqlite"
     with databases.open_tables(files.cache_folder() / "features" / name, "features") as (table,):
         yield FeatureCache(table)

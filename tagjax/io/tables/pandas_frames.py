@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
+from tagjax.errors import InputError
 from tagjax.io import held_images
 from tagjax.io.layouts import Layout
 from tagjax.io.tables import columns, spreadsheets
@@ -25,10 +27,18 @@ class Frame(Table):
         super().__init__("the frame", header, len(frame))
 
     def as_arrow(self) -> Any:
-        """The frame as pandas would save it."""
+        """The frame as pandas would save it, with any images as Hugging Face would."""
         import pyarrow
 
-        return pyarrow.Table.from_pandas(self._frame)
+        frame = self._frame.copy(deep=False)
+        for index in range(frame.shape[1]):
+            if isinstance(frame.iloc[0, index], Image.Image):
+                held = [x and {"bytes": x.load(), "path": None} for x in self.cells(index)]
+                frame.isetitem(index, pd.Series(held, frame.index, object).array)
+        try:
+            return pyarrow.Table.from_pandas(frame)
+        except pyarrow.ArrowException as error:
+            raise InputError(f"Parquet cannot hold the frame: {error}") from error
 
     def is_plain(self, column: int) -> bool:
         first = next(iter(self._series(column).dropna()), None)

@@ -131,7 +131,7 @@ def uses_looks(method: str) -> bool:
 
 def uses_words(method: str, settings: Settings) -> bool:
     """Whether the backbone has a text side, and the method uses it."""
-    spec = backbones.BACKBONES.get(settings.network or "")
+    spec = backbones.get(settings.network, settings.weights)
     return methods.find(method or METHOD).takes_words and spec is not None and spec.text is not None
 
 
@@ -152,7 +152,7 @@ def _read(library: Library, settings: Settings) -> np.ndarray:
             f"{library.source}, or nothing to embed them."
         ) from error
     backbone, columns = settings.backbone, features.shape[1]
-    if backbone and (width := backbones.find(backbone).width) != columns:
+    if backbone and (width := backbones.find(backbone, settings.weights).width) != columns:
         raise InputError(f"{settings.features} has {columns} columns, not {backbone}'s {width}.")
     return features
 

@@ -71,7 +71,7 @@ class Index:
                 for score, rows in zip(scores, found, strict=True):
                     score[rows] = 1
                 return scores.mean(axis=0)
-        spec = backbones.BACKBONES.get(self.backbone or "")
+        spec = backbones.get(self.backbone, self.weights)
         if not (self.backbone and spec and spec.text):
             raise InputError(
                 f"No image has the tag {words!r}, and searching by other words needs "

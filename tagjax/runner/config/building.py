@@ -43,6 +43,7 @@ _DEFAULTS: dict[str, Any] = {
     "truth_vocabulary": False,  # Drop the source's tags that the truth does not cover.
     "propensities": (0.05, 0.6),  # "owner": each tag's is log-uniform in this range, or is one.
     "num_answers": 50,  # "answers": how many each tag gets, in rounds of ten.
+    "wrong": 0.05,  # "correction": the wrong tags to plant, as a share of the true ones.
     "split": "test",  # Or "validation", to choose settings on.
     "seed": 0,  # The first seed.
     "num_seeds": 3,

@@ -5,8 +5,8 @@ import warnings
 
 from ml_collections import ConfigDict
 
+from tagjax import backbones
 from tagjax.api import fitting
-from tagjax.backbones import BACKBONES
 from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.evaluation.protocols import Trial
 from tagjax.evaluation.referee import MAX_PAIRS
@@ -77,7 +77,7 @@ def _check_row(config: ConfigDict, row: ConfigDict) -> None:
             "finetune_epochs needs the method ria, with no kernel, no calibration and refit=False, "
             "so that its validation images stay unseen."
         )
-    network = BACKBONES.get(config.backbone)
+    network = backbones.get(config.backbone, config.weights)
     if config.features or config.dimensions or not network or network.blocks:
         raise InputError(
             "finetune_epochs needs a backbone that is a network, and no features file."

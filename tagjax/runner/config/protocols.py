@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-from tagjax.evaluation import protocols
+from tagjax.evaluation import correction, protocols
 from tagjax.evaluation.referee import Family
 from tagjax.reports.wording import counted
 
@@ -64,9 +64,15 @@ PROTOCOLS = {
     "answers": Protocol(
         _real, ("truth",), "open_pairs", "Completing real tags, after {num_answers} answers a tag"
     ),
+    "correction": Protocol(
+        correction.trial,
+        ("hidden", "wrong"),
+        "correction",
+        "Correcting labels, with {hidden} and {wrong:.0%} as many wrong ones added",
+    ),
 }
 _OF_OPEN_PAIRS = "mAP", "MiAP", "micro_P", "micro_R", "micro_F", "Brier", "ECE"
-_LOSSES = "Brier", "ECE"
+_LOSSES = "Brier", "ECE", "errors"
 
 
 def of(config: Any) -> Protocol:
@@ -81,6 +87,8 @@ def measures(config: Any) -> list[str]:
         return [*top, "mAP", "MiAP"]
     if of(config).measures == "annotation":
         return ["P", "R", "F", "F_per_class", "N+", "mAP", "MiAP"]
+    if of(config).measures == "correction":
+        return [*correction.MEASURES]
     if config["protocol"] == "answers":
         return [*_OF_OPEN_PAIRS, "mAP_open", "micro_F_open"]
     return [*_OF_OPEN_PAIRS, "F_at_half", "F_ceiling", "added"]
@@ -89,9 +97,9 @@ def measures(config: Any) -> list[str]:
 def columns(config: Any) -> list[str]:
     """The table's measures, which are those that get intervals and comparisons."""
     names = measures(config)
-    if of(config).measures != "open_pairs":
+    if of(config).measures in ("top_n", "annotation"):
         names = [x for x in names[:-1] if "@" not in x or x.endswith(f"@{config['table_n']}")]
-    elif config["protocol"] != "answers":
+    elif config["protocol"] not in ("answers", "correction"):
         names = [*_OF_OPEN_PAIRS]
     shown = config.get("columns") or [*names, *config.get("measures", ())]
     return list(dict.fromkeys([*shown, main_measure(config)]))
@@ -100,7 +108,7 @@ def columns(config: Any) -> list[str]:
 def usual_measure(config: Any) -> str:
     """The measure that papers go by in the protocol."""
     usual = {"top_n": f"AR@{config['table_n']}", "annotation": "F", "open_pairs": "mAP"}
-    return usual[of(config).measures]
+    return usual.get(of(config).measures, "errors")
 
 
 def main_measure(config: Any) -> str:
