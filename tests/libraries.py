@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import tagjax
+from tagjax.io.photos import xmp
 from tests.helpers import FIXTURES
 
 MANAGERS = ("lightroom", "darktable", "digikam")
@@ -32,6 +33,16 @@ def packet(body="", attributes=""):
 def subjects(*tags):
     items = "".join(f"<rdf:li>{tag}</rdf:li>" for tag in tags)
     return packet(f"<dc:subject><rdf:Bag>{items}</rdf:Bag></dc:subject>")
+
+
+def listing(attributes="", **lists):
+    body = ""
+    for name, tags in lists.items():
+        prefix, namespace, local, container, _ = getattr(xmp, name.upper())
+        items = "".join(f"<rdf:li>{tag}</rdf:li>" for tag in tags)
+        body += f'<{prefix}:{local} xmlns:{prefix}="{namespace}"><rdf:{container}>{items}'
+        body += f"</rdf:{container}></{prefix}:{local}>"
+    return packet(body, attributes)
 
 
 def picture(kind="JPEG", **options):

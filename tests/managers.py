@@ -1,18 +1,21 @@
-"""What photo managers show for each image of a folder: darktable itself, and Immich's rule."""
+"""What photo managers show for each image of a folder: darktable, digiKam, and Immich's rule."""
 
 import contextlib
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from tagjax.io.texts import legible
-from tests.libraries import exiftool
+from tests.libraries import exiftool, fill
 
 needs_darktable = pytest.mark.skipif(not shutil.which("darktable-cli"), reason="needs darktable")
+needs_digikam = pytest.mark.skipif(not shutil.which("digikam"), reason="needs digiKam")
 needs_exiv2 = pytest.mark.skipif(not shutil.which("exiv2"), reason="needs Exiv2")
 _DARKTABLE_FIELDS = ("creator", "publisher", "title", "description", "rights")
 _DATES = ("SubSecDateTimeOriginal", "SubSecCreateDate", "DateTimeOriginal", "CreateDate")
@@ -56,6 +59,52 @@ def darktable(work, *folders):
     return shown
 
 
+def digikam(work, images):
+    """Has digiKam scan `work`, which holds this many images, and returns {path: fields}."""
+    home = work.with_name(f"{work.name}-digikam")
+    names = ("Name", "Name Thumbnails", "Name Face", "Name Similarity")
+    settings = ["[General Settings]", "Version=7.9.0", "Scan At Start=true", "[Metadata Settings]"]
+    settings += ["Use XMP Sidecar For Reading=true", "[Album Settings]", f"Album Path={work}"]
+    settings += ["[Database Settings]", "Database Type=QSQLITE"]
+    fill(home, {"digikamrc": "\n".join([*settings, *(f"Database {x}={home}/" for x in names), ""])})
+    places = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"), str(home))
+    more = {"QT_QPA_PLATFORM": "offscreen", "QTWEBENGINE_DISABLE_SANDBOX": "1"}
+
+    def rows(query, *values):
+        with contextlib.closing(sqlite3.connect(home / "digikam4.db")) as database, database:
+            return database.execute(query, values).fetchall()
+
+    def run_until(query):
+        with subprocess.Popen(["digikam"], env=os.environ | places | more) as process:
+            for _ in range(120):
+                time.sleep(0.5)
+                with contextlib.suppress(sqlite3.OperationalError):
+                    if rows(query):
+                        break
+            process.kill()
+
+    run_until("SELECT 1 FROM Settings WHERE keyword = 'Locale'")  # It has made its database.
+    root = f"volumeid:?path={work}"
+    rows(
+        "INSERT INTO AlbumRoots (status, type, identifier, specificPath) VALUES (0, 1, ?, '/')",
+        root,
+    )
+    run_until(f"SELECT 1 WHERE (SELECT count(*) FROM ImageInformation) >= {images}")
+    tags = {x: (parent, name) for x, parent, name in rows("SELECT id, pid, name FROM Tags")}
+
+    def path(tag):
+        parent, name = tags[tag]
+        return f"{path(parent)}|{name}" if parent else name
+
+    shown = {}
+    for image, folder, name in rows(
+        "SELECT Images.id, relativePath, name FROM Images JOIN Albums ON album = Albums.id"
+    ):
+        found = (path(x) for (x,) in rows("SELECT tagid FROM ImageTags WHERE imageid = ?", image))
+        shown[f"{folder[1:]}/{name}"] = {"tags": {x for x in found if not x.startswith("_Digikam")}}
+    return shown
+
+
 def immich(work, *folders):
     """{path from `work`: fields}, by the rules of Immich's metadata service over ExifTool's output.
 
@@ -64,7 +113,7 @@ def immich(work, *folders):
     rows = json.loads(exiftool(work, ["-json", "-struct", "-n", "-r", *folders]))
     files, shown = {row["SourceFile"]: row for row in rows}, {}
     for name, inside in files.items():
-        if name.endswith(".xmp"):
+        if name.lower().endswith(".xmp"):
             continue
         beside = files.get(f"{name}.xmp") or files.get(f"{name.rpartition('.')[0]}.xmp", {})
         fields, dated = inside | beside, beside if beside.keys() & _DATES else inside

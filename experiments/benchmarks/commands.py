@@ -28,8 +28,8 @@ from absl import app, flags
 from PIL import ExifTags, Image
 
 from experiments import common
-from tagjax.io.photos import xmp_edits
 from tagjax.library import cache
+from tagjax.library.writing.formats import keyword_lists
 
 _EARLIER = flags.DEFINE_string("earlier", "../earlier", "A checkout of the release to race.")
 _WORK = flags.DEFINE_string("work", None, "A folder to keep the library in.", required=True)
@@ -55,7 +55,7 @@ def add_photos(work: Path, count: int) -> None:
         noise.resize((48, 32)).save(image, exif=exif)
         if row % 3 == 0:
             names = [f"tag {tag}" for tag in rng.choice(tags[subject], 4)]
-            Path(f"{image}.xmp").write_bytes(xmp_edits.add(b"", image, names)[0])
+            Path(f"{image}.xmp").write_bytes(keyword_lists.add(b"", image, names)[0])
     features = centres[subjects] + rng.normal(size=(count, 768))
     np.save(path, np.vstack([earlier, features]).astype(np.float32))
     time.sleep(cache.SETTLED_AFTER)

@@ -25,9 +25,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from tagjax.io.photos import folders, xmp_edits
+from tagjax import types
+from tagjax.io.photos import folders
 from tagjax.library import cache
-from tagjax.library.catalogue import scan
+from tagjax.library.writing.formats import keyword_lists
 from tests.library import owner
 
 _FOLDERS, _IMAGES = 4, 4
@@ -49,11 +50,11 @@ class Library:
         for number in range(_FOLDERS):
             (folder := self.photos / f"trip {number}").mkdir(parents=True)
             (folder / _MARK).write_text(str(number))
-            (folder / "0.jpg.xmp").write_bytes(xmp_edits.add(b"", "", [f"own {number}"])[0])
+            (folder / "0.jpg.xmp").write_bytes(keyword_lists.add(b"", "", [f"own {number}"])[0])
             (folder / "2.nef").write_bytes(b"sensor")
             for index in range(_IMAGES):
                 data, colour = io.BytesIO(), (60 * min(number, _FOLDERS - 2), 60 * index, 0)
-                inside = xmp_edits.add(b"", "", ["inside"])[0] if index == 1 else b""
+                inside = keyword_lists.add(b"", "", ["inside"])[0] if index == 1 else b""
                 Image.new("RGB", (8, 8), colour).save(data, "JPEG", xmp=inside)
                 (folder / f"{index}.jpg").write_bytes(data.getvalue())
         self.files_before, self.tags_before = self.files(), self.tags()
@@ -76,7 +77,7 @@ class Library:
                 self.answers[number, file, "sky"] = "no"
             if file == "0.jpg":
                 before = (sidecar := Path(f"{path}.xmp")).read_bytes()
-                sidecar.write_bytes(after := xmp_edits.add(before, "", ["old"])[0])
+                sidecar.write_bytes(after := keyword_lists.add(before, "", ["old"])[0])
                 change = {"id": number, "kind": "xmp", "name": f"{name}.xmp", "tags": ["old"]}
                 change["before"] = base64.b64encode(zlib.compress(before)).decode()
                 change |= {"after": hashlib.sha256(after).hexdigest(), "digest": digest}
@@ -118,7 +119,7 @@ class Library:
         """Each tag, with its image's folder's number and name."""
         collection = folders.read_folder(self.photos)
         assert not collection.problems, collection.problems
-        rows = zip(collection.images, scan.tags_by_image(collection), strict=True)
+        rows = zip(collection.images, types.names(collection), strict=True)
         return {(*self._place(image), tag) for image, tags in rows for tag in tags}
 
     def rename(self):

@@ -49,6 +49,12 @@ def answers(source, kind=None):
     return {pair for pair in found if found[pair] == kind} if kind else found
 
 
+def shown(source):
+    """Each image's tags, as the catalogue merges them."""
+    with opening.opened(source) as library:
+        return {image.name: set(image.tags) for image in library.images}
+
+
 def catalogue_of(source):
     with opening.opened(source) as library:
         return library.catalogue.path

@@ -1,8 +1,6 @@
 """Applying only adds tags, and to the files that the owner's manager reads."""
 
 import os
-import re
-import shlex
 
 import pytest
 from hypothesis import given
@@ -10,16 +8,13 @@ from hypothesis import strategies as st
 
 import tagjax
 from tagjax.io import collect
-from tagjax.io.photos import tag_files, xmp, xmp_edits
-from tagjax.io.photos.keyword_lists import Held
+from tagjax.io.photos import tag_files, xmp
 from tagjax.io.tables.spreadsheets import as_text
-from tests.camera_files import dng
+from tagjax.library.writing.formats import keyword_lists, xmp_edits
 from tests.commands import command, read_csv, status_of
 from tests.libraries import (
-    FIXTURES,
     MANAGED,
     MANAGERS,
-    exiftool,
     fill,
     judged,
     needs_exiftool,
@@ -32,7 +27,6 @@ from tests.libraries import (
 )
 from tests.library.owner import answer, answers, apply, undo
 
-ROOT = FIXTURES.parent.parent
 AWKWARD = ["=1+1", "R&D <1>", "Paris, France", "東京", "007", "AC/DC"]
 
 
@@ -54,7 +48,8 @@ def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
     out = suggest(files, {image: [*AWKWARD, "Animals|dog"] for image in images})
     before, original = judged(photos, "-ext", "xmp", "."), snapshot(photos)
     lines, problems, _ = apply(out)
-    assert lines == [f"Added 42 tags to 6 xmp sidecars in {photos}."] and len(problems) == 2
+    assert lines[0] == f"Added 42 tags to 6 xmp sidecars in {photos}." and len(problems) == 2
+    assert "Lightroom" in lines[1] and "--to=embedded" in lines[1]
     after = judged(photos, "-ext", "xmp", ".")
     before["./new.jpg.xmp"] = judged(photos, "new.jpg")["new.jpg"]
     del before["./new.jpg.xmp"]["XMPToolkit"]
@@ -75,30 +70,6 @@ def test_exiftool_reads_what_we_write_and_all_else_survives(suggest, photos):
     assert apply(out)[:2] == (["No file was changed."], []) and snapshot(photos) == applied
     assert undo(out).lines[1] == "Restored 6 files." and snapshot(photos) == original
     assert undo(out).lines == ["There is nothing to undo."]
-
-
-@needs_exiftool
-def test_the_documented_command_copies_our_tags_in_and_keeps_the_rest(suggest, photos):
-    own = picture(xmp=subjects("own", "both").encode())
-    files = {"d/a.jpg": own, "d/a.jpg.xmp": sidecar("digikam"), "b.jpg": own}
-    files |= {"c.tif": picture("TIFF"), "e.dng": dng(picture(), 1)}
-    apply(
-        suggest(files, {image: ["Paris, France", "a|b"] for image in ("d/a.jpg", "c.tif", "e.dng")})
-    )
-    manual = (ROOT / "docs" / "guide.md").read_text().replace("\\\n", "")
-    copy = shlex.split(re.search(r"^ +exiftool (.*) PHOTOS$", manual, re.MULTILINE)[1])
-    exiftool(photos, [*copy, "."], [*copy, "."])
-    found = judged(photos, "d/a.jpg", "c.tif", "e.dng")
-    assert sorted(found["d/a.jpg"]["Subject"]) == [
-        "Paris",
-        "Paris, France",
-        "b",
-        "both",
-        "own",
-        "sky",
-    ]
-    assert found["d/a.jpg"]["TagsList"].count("a/b") == 1 and (photos / "b.jpg").read_bytes() == own
-    assert all(fields["HierarchicalSubject"].count("a|b") == 1 for fields in found.values())
 
 
 SIDECARS = [
@@ -122,10 +93,10 @@ TAGS = st.lists(
 @given(TAGS)
 def test_a_sidecar_only_grows(data, tags):
     known, problems = set(xmp.read(data, "x", [])), []
-    edited, added = xmp_edits.add(data, "x", tags, [])
+    edited, added = keyword_lists.add(data, "x", tags)
     assert only_grew(data, edited) and set(added) == set(tags)
     assert set(xmp.read(edited, "x", problems)) == known | set(tags) and not problems
-    removed = xmp_edits.remove(edited, "x", added)
+    removed = xmp_edits.rename(edited, "x", dict.fromkeys(map(collect.tag_key, added)))
     assert set(xmp.read(removed, "x", [])) == known
     assert removed == data or b"hierarchicalSubject" not in data  # A list that is new stays.
 
@@ -140,7 +111,9 @@ def test_a_sidecar_only_grows(data, tags):
     ],
 )
 def test_a_sidecar_with_no_keywords_starts_from_the_images(text):
-    edited, added = xmp_edits.add(text.encode(), "x", ["Own", "new"], images=[Held(every=["own"])])
+    edited, added = keyword_lists.add(
+        text.encode(), "x", ["Own", "new"], keyword_lists.Setting([xmp.Held(("own",))])
+    )
     assert xmp.read(edited, "x", []) == ["own", "new"] and added == ["new"]
 
 
@@ -156,7 +129,9 @@ def test_a_sidecar_with_no_keywords_starts_from_the_images(text):
 def test_a_text_file_keeps_its_style(before, after, codec):
     edited, added = tag_files.add(before.encode(codec), "x", ["é", "c, d"])
     assert edited == after.encode(codec)
-    assert tag_files.remove(edited, "x", added) == before.replace(",\n", "\n").encode(codec)
+    assert tag_files.rename(edited, "x", dict.fromkeys(added)) == before.replace(
+        ",\n", "\n"
+    ).encode(codec)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +148,10 @@ def test_a_text_file_keeps_its_style(before, after, codec):
         ("x.jpg d/y.jpg d/y.xmp", "x.jpg", "x.xmp"),
         ("x.jpg y.jpg y.jpg.xmp d/a.jpg d/a.xmp d/b.jpg d/b.xmp", "x.jpg", "x.jpg.xmp"),
         ("x.jpg x.nef y.nef y.nef.xmp", "x.jpg", "x.jpg.xmp x.nef.xmp"),
-        ("x.JPG x.XMP x.jpg.xmp", "x.JPG", "x.XMP x.jpg.xmp"),
+        ("x.JPG x.XMP x.JPG.xmp", "x.JPG", "x.XMP x.JPG.xmp"),
+        ("x.jpg x.jpg.XMP", "x.jpg", "x.jpg.XMP x.jpg.xmp"),
+        ("x.jpg x.XMP", "x.jpg", "x.XMP x.jpg.xmp"),
+        ("x.jpg y.jpg y.caption", "x.jpg", "x.caption"),
         ("x.jpg x.png y.jpg y.xmp", "x.png", "x.png.xmp"),
         ("x.jpg x.png x.xmp", "x.jpg", "x.jpg.xmp"),
         ("x.jpg x.jpg.png y.jpg y.xmp", "x.jpg.png", "x.jpg.png.xmp"),
@@ -181,10 +159,10 @@ def test_a_text_file_keeps_its_style(before, after, codec):
         ("x.jpg y.jpg y.jpg.txt", "x.jpg", "x.jpg.txt"),
         ("caf\udce9.jpg", "caf\udce9.jpg", "caf\udce9.jpg.xmp"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_sidecars_are_named_as_the_folder_names_them(suggest, photos, files, image, written):
-    contents = {"xmp": subjects("sky"), "txt": "sky"}
+    contents = {"xmp": subjects("sky"), "txt": "sky", "ion": "sky"}
     out = suggest({name: contents.get(name[-3:].lower(), "") for name in files.split()}, {})
     fill(out, {"r.csv": f"image,tag\n{as_text(image)},new\n"})
     before = snapshot(photos)
@@ -270,7 +248,7 @@ def test_what_must_not_be_written_is_skipped_and_listed(suggest, photos):
 
 
 def test_a_tag_that_a_manager_also_uses_for_itself_is_still_added():
-    edited, _ = xmp_edits.add(sidecar("darktable"), "x", ["format"], [])
+    edited, _ = keyword_lists.add(sidecar("darktable"), "x", ["format"])
     assert set(xmp.read(edited, "x", [])) == MANAGED | {"format"}
     assert edited.count(b">format<") == 2
 

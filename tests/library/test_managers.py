@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import tagjax
-from tagjax.io.photos import keyword_lists, xmp
+from tagjax.io.photos import xmp
 from tests import managers
 from tests.camera_files import dng
 from tests.commands import command
@@ -14,6 +14,7 @@ from tests.libraries import (
     exiftool,
     fill,
     judged,
+    listing,
     needs_exiftool,
     packet,
     picture,
@@ -24,7 +25,6 @@ from tests.libraries import (
 from tests.library.owner import apply, store, undo
 
 NEW = {"new", "Places|Paris"}
-_LISTS = {"subject": xmp.SUBJECT, "hierarchy": xmp.HIERARCHY, "tags_list": xmp.TAGS_LIST}
 _DARKTABLE = f'xmlns:darktable="{xmp.DARKTABLE_NAMESPACE}" darktable:xmp_version="5"'
 _RATED = 'xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="3"'
 _CAMERA = ["-EXIF:DateTimeOriginal=2020:01:02 03:04:05", "-EXIF:Orientation#=6", "-EXIF:Make=Nikon"]
@@ -33,6 +33,8 @@ _CAMERA += ["-EXIF:GPSLongitude=20", "-EXIF:GPSLongitudeRef=E"]
 _XMP = ["-XMP:Rating=5", "-XMP:Label=Red", "-XMP:Description=Été", "-XMP:Creator=Me"]
 _XMP += ["-XMP:Title=A & B", "-XMP:Rights=Mine", "-XMP:Subject=own", "-XMP:Subject=Paris"]
 _IPTC = ["-IPTC:Keywords=Anna", "-IPTC:Keywords=beach"]
+_TREE = '<Categories><Category Assigned="0">Pets<Category Assigned="1">Rex</Category>'
+_TREE += "</Category></Categories>"
 # What ExifTool writes into each image.
 INSIDE = {
     "xmp.jpg": [*_XMP, *_CAMERA],
@@ -49,6 +51,16 @@ INSIDE = {
     "cleared.jpg": ["-XMP:Subject=old", "-XMP:HierarchicalSubject=old"],
     "listed.jpg": ["-XMP:TagsList=People/Anna", "-XMP:Subject=Anna"],
     "outranked.jpg": ["-XMP:TagsList=People/Anna"],
+    "windows.jpg": ["-XMP:LastKeywordXMP=People/Anna", "-XMP:Subject=Anna"],
+    "through.jpg": ["-XMP:LastKeywordXMP=People/Anna"],
+    "acdsee.jpg": [f"-XMP-acdsee:Categories={_TREE}"],
+    "dated.jpg": [*_CAMERA, "-XMP-photoshop:DateCreated=2024:05:06 07:08:09"],
+    "placed.jpg": [
+        *("-EXIF:GPSVersionID=2.2.0.0", "-XMP:GPSLatitude=10", "-XMP:GPSLongitude=20"),
+        *("-EXIF:CreateDate=2020:01:02 03:04:05", "-XMP:DateTimeOriginal=1975:06:07 08:09:10"),
+    ],
+    "last.jpg": ["-XMP:Rating=1"],
+    "upper.jpg": ["-XMP:Subject=own"],
     "rated.jpg": [*_IPTC, "-XMP:Subject=Anna"],
     "pair.jpg": _XMP,
     "both.jpg": ["-XMP:Creator=Me"],
@@ -56,21 +68,14 @@ INSIDE = {
 }
 
 
-def listing(attributes="", **lists):
-    body = ""
-    for name, tags in lists.items():
-        prefix, namespace, local, container, _ = _LISTS[name]
-        items = "".join(f"<rdf:li>{tag}</rdf:li>" for tag in tags)
-        body += f'<{prefix}:{local} xmlns:{prefix}="{namespace}"><rdf:{container}>{items}'
-        body += f"</rdf:{container}></{prefix}:{local}>"
-    return packet(body, attributes)
-
-
 BESIDE = {
     "holiday.jpg.xmp": subjects("holiday"),
     "deleted.jpg.xmp": listing(_DARKTABLE, subject=["beach"], hierarchy=["beach"]),
     "cleared.jpg.xmp": listing(_DARKTABLE),
     "outranked.jpg.xmp": listing(subject=["sea"], hierarchy=["sea"]),
+    "through.jpg.xmp": listing(subject=["sea"], hierarchy=["sea"]),
+    "last.jpg.xmp": listing(subject=["sea"], windows=["sea"]),
+    "upper.jpg.XMP": subjects("sea"),
     "rated.jpg.xmp": listing(_RATED),
     "digikam.jpg.xmp": listing(tags_list=["People/Anna", "sea"]),
     "pair.dng.xmp": listing(_DARKTABLE, subject=["raw"], hierarchy=["raw"]),
@@ -127,6 +132,15 @@ def test_darktable_shows_all_that_it_did(work):
     assert not gained["deleted.jpg"] and not gained["cleared.jpg"] and not gained["outranked.jpg"]
 
 
+@pytest.mark.slow
+@managers.needs_digikam
+def test_digikam_shows_all_that_it_did(work):
+    shown = managers.digikam(work, 2 * (len(INSIDE) + 4))
+    gained = check_nothing_is_hidden(shown)
+    assert shown["after/acdsee.jpg"]["tags"] == {"Pets|Rex", *NEW} and not gained["deleted.jpg"]
+    assert shown["before/through.jpg"]["tags"] == {"People|Anna"}
+
+
 def test_immichs_rule_shows_all_that_it_did(work):
     shown = managers.immich(work, "before", "after")
     gained = check_nothing_is_hidden(shown)
@@ -149,6 +163,14 @@ def test_exiv2_reads_every_sidecar_and_its_lists_are_in_step(work):
     assert found["digikam.jpg.xmp"]["subject"] == {"Anna", "sea", "new", "Paris"}
     assert found["holiday.jpg.xmp"]["subject"] == {"holiday", "Anna", "beach", "new", "Paris"}
     assert found["iptc.jpg.xmp"]["City"] == {"Rome"} and "TagsList" not in found["xmp.jpg.xmp"]
+    assert (
+        "DateCreated" not in found["dated.jpg.xmp"] and "sea" in found["upper.jpg.xmp"]["subject"]
+    )
+    assert {"GPSLatitude", "DateTimeOriginal"} <= found["placed.jpg.xmp"].keys()
+    for name in ("windows.jpg.xmp", "through.jpg.xmp", "last.jpg.xmp"):  # What digiKam takes first.
+        first = found[name].get("TagsList") or found[name]["LastKeywordXMP"]
+        assert "new" in first and first & {"People/Anna", "sea"}
+    assert "Pets|Rex" in found["acdsee.jpg.xmp"]["hierarchicalSubject"]
     assert not {"Exposure2012", "CreateDate", "Orientation"} & found["stale.jpg.xmp"].keys()
 
 
@@ -186,7 +208,7 @@ def test_damaged_metadata_does_not_spoil_a_new_sidecar(suggest, photos, broken):
 
 
 def lists_of(path):
-    return keyword_lists.held(xmp.parse(path.read_text(), path))[:3]
+    return tuple(map(list, xmp.held(xmp.parse(path.read_text(), path))[1:4]))
 
 
 @pytest.mark.parametrize(

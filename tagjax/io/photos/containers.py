@@ -1,4 +1,4 @@
-"""Finding the blocks of metadata in an image's file, without reading its pixels.
+"""The parts of an image's file, and the blocks of metadata among them. Damage is a `ValueError`.
 
 Pillow reaches a PNG's later chunks only by decoding it, reads a WebP or an AVIF whole, and opens
 no RAW file. Walking the containers has none of these limits.
@@ -10,91 +10,110 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from tagjax.io.photos import tiff, xmp
-from tagjax.io.photos.tiff import read_exactly
+from tagjax.io.photos import tiff
+from tagjax.io.photos.tiff import MAX_BYTES, read_exactly
 
-# A kind ("XMP", "EXIF", "IPTC", "Photoshop" or "Windows") and its bytes.
-Blocks = Iterator[tuple[str, bytes]]
+Blocks = Iterator[tuple[str, bytes]]  # "XMP", "EXIF", "IPTC" or "Photoshop", and its bytes.
+Parts = Iterator[tuple[bytes, int, int]]  # A type and its content's span, with the file there.
 
-_XMP, _MORE_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
-_PHOTOSHOP = b"Photoshop 3.0\0"
-_TIFF_TAGS = {700: "XMP", 33723: "IPTC", 34377: "Photoshop", 40094: "Windows"}
+# What a JPEG's segments start with.
+XMP, _MORE_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
+EXIF, PHOTOSHOP = b"Exif\0", b"Photoshop 3.0\0"
+_KINDS = re.compile(
+    rb"(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG)|(?P<WEBP>RIFF....WEBP)|(?P<GIF>GIF8)"
+    rb"|(?P<ISO>....ftyp)|(?P<RAF>FUJIFILMCCD-RAW )|(?P<TIFF>%b)"
+    % b"|".join(map(re.escape, tiff.SIGNATURES)),
+    re.DOTALL,
+)
 _PNG_PROFILES = {b"xmp": "XMP", b"exif": "EXIF", b"app1": "EXIF", b"iptc": "IPTC", b"8bim": "IPTC"}
 _XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 
 
+def kind_of(file: BinaryIO) -> str | None:
+    """The container that a file starts as, if any."""
+    file.seek(0)
+    return (match := _KINDS.match(file.read(16))) and match.lastgroup
+
+
 def blocks(file: BinaryIO) -> Blocks:
-    """The metadata blocks of an image file, as (kind, bytes). An unknown format has none.
-
-    Raises ValueError where the container is damaged.
-    """
-    start = file.read(16)
-    if start.startswith(b"\xff\xd8\xff"):
-        yield from _jpeg(file, 0)
-    elif start.startswith(b"\x89PNG"):
-        yield from _png(file)
-    elif start.startswith(b"RIFF") and start[8:12] == b"WEBP":
-        yield from _webp(file)
-    elif start.startswith(b"GIF8"):
-        yield from _gif(file)
-    elif start[4:8] == b"ftyp":
-        yield from _iso(file)
-    elif start == b"FUJIFILMCCD-RAW ":
+    """The metadata blocks of an image file. A TIFF has none, as it is its own EXIF."""
+    if (kind := kind_of(file)) in ("JPEG", "RAF"):
         file.seek(84)
-        yield from _jpeg(file, _number(file, 4))
-    elif start.startswith(tiff.SIGNATURES):
-        yield from tiff_blocks(file)
+        yield from _jpeg(file, _number(file, 4) if kind == "RAF" else 0)
+    elif kind == "ISO":
+        yield from _iso(file)
+    elif kind == "GIF":
+        _, _, rest = file.read(MAX_BYTES).partition(b"\x21\xff\x0bXMP DataXMP")
+        yield "XMP", rest.partition(b"\x01\xff\xfe")[0]
+    elif kind in ("PNG", "WEBP"):
+        for name, start, end in png_chunks(file) if kind == "PNG" else webp_chunks(file):
+            if name.upper() in (b"XMP ", b"EXIF"):
+                yield name.decode().strip().upper(), read_exactly(file, end - start)
+            elif name in (b"iTXt", b"tEXt", b"zTXt"):
+                yield from _png_text(name, read_exactly(file, end - start))
 
 
-def tiff_blocks(file: BinaryIO) -> Blocks:
-    """The blocks in the first directory of a TIFF, of most RAW files, or of EXIF."""
-    reader = tiff.Reader(file)
-    for field in reader.directory():
-        if field.tag in _TIFF_TAGS:
-            yield _TIFF_TAGS[field.tag], reader.data(field)
-
-
-def _jpeg(file: BinaryIO, start: int) -> Blocks:
+def jpeg_segments(file: BinaryIO, start: int = 0) -> Parts:
+    """A JPEG's segments, up to the header of its first scan."""
     file.seek(start + 2)
-    resources, more_xmp = [], {}  # Either may run over several segments.
-    while pair := file.read(2):
+    while (pair := file.read(2)) not in (b"", b"\xff\xd9"):
         if pair == b"\xff":
             raise ValueError("a block is cut short")
         if pair[0] != 0xFF or pair[1] == 0xFF:  # Stray bytes, or padding.
             file.seek(1 - len(pair), io.SEEK_CUR)
-            continue
-        marker = pair[1]
-        if marker in (0xD9, 0xDA):  # The end, or the pixels.
-            break
-        if marker < 0xC0 or 0xD0 <= marker <= 0xD8:
-            continue
-        size = max(_number(file, 2) - 2, 0)
-        if marker not in (0xE1, 0xED):
-            file.seek(size, io.SEEK_CUR)
-        elif (segment := read_exactly(file, size)).startswith(b"Exif\0"):
+        elif pair[1] >= 0xC0 and not 0xD0 <= pair[1] <= 0xD8:
+            size, start = max(_number(file, 2) - 2, 0), file.tell()
+            yield pair, start, start + size
+            if pair == b"\xff\xda":
+                return
+            file.seek(start + size)
+
+
+def jpeg_pieces(data: bytes) -> list[bytes]:
+    """A JPEG cut up: its first marker, each segment or padding, and all from the first scan on."""
+    pieces, position = [data[:2]], 2
+    for marker, start, end in jpeg_segments(io.BytesIO(data)):
+        if (padding := data[position : start - 4]).strip(b"\xff"):
+            raise ValueError("it has stray bytes between its segments")
+        pieces += [padding] if padding else []
+        if marker == b"\xff\xda":
+            return [*pieces, data[start - 4 :]]
+        pieces.append(data[start - 4 : (position := end)])
+    raise ValueError("it has no pixels")
+
+
+def png_chunks(file: BinaryIO) -> Parts:
+    """A PNG's chunks."""
+    end = file.seek(8)
+    while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
+        yield header[4:], end + 8, (end := end + 8 + int.from_bytes(header[:4]))
+        end = file.seek(end + 4)
+
+
+def webp_chunks(file: BinaryIO) -> Parts:
+    """A WebP's chunks."""
+    end = file.seek(12)
+    while len(header := file.read(8)) == 8 and header[:4].isascii() and all(header[:4]):
+        yield header[:4], end + 8, (end := end + 8 + int.from_bytes(header[4:], "little"))
+        end = file.seek(end + end % 2)
+
+
+def _jpeg(file: BinaryIO, position: int) -> Blocks:
+    resources, more_xmp = [], {}  # Either may run over several segments.
+    for marker, start, end in jpeg_segments(file, position):
+        segment = read_exactly(file, end - start) if marker in (b"\xff\xe1", b"\xff\xed") else b""
+        if segment.startswith(EXIF):
             yield "EXIF", segment[6:]
-        elif segment.startswith(_XMP):
-            yield "XMP", segment[len(_XMP) :]
+        elif segment.startswith(XMP):
+            yield "XMP", segment[len(XMP) :]
         elif segment.startswith(_MORE_XMP):  # Then a digest, a length and this part's offset.
             more_xmp[segment[len(_MORE_XMP) :][:40]] = segment[len(_MORE_XMP) + 40 :]
-        elif segment.startswith(_PHOTOSHOP):
-            resources.append(segment[len(_PHOTOSHOP) :])
-    if resources:
-        yield "Photoshop", b"".join(resources)
+        elif segment.startswith(PHOTOSHOP):
+            resources.append(segment[len(PHOTOSHOP) :])
+    yield "Photoshop", b"".join(resources)
     packet = b"".join(part for _, part in sorted(more_xmp.items()))
-    if packet and re.search(b"[sS]ubject|TagsList", packet):  # It mostly holds a phone's depth map.
+    if re.search(b"[sS]ubject|TagsList|Regions", packet):  # It mostly holds a phone's depth map.
         yield "XMP", packet
-
-
-def _png(file: BinaryIO) -> Blocks:
-    position = file.seek(8)
-    while len(header := file.read(8)) == 8 and header[4:] != b"IEND":
-        size = int.from_bytes(header[:4])
-        if header[4:] in (b"eXIf", b"exIf"):
-            yield "EXIF", read_exactly(file, size)
-        elif header[4:] in (b"iTXt", b"tEXt", b"zTXt"):
-            yield from _png_text(header[4:], read_exactly(file, size))
-        position = file.seek(position + size + 12)
 
 
 def _png_text(kind: bytes, chunk: bytes) -> Blocks:
@@ -111,26 +130,9 @@ def _png_text(kind: bytes, chunk: bytes) -> Blocks:
         yield "XMP", text
         return
     block = bytes.fromhex(text.strip().split(b"\n", 2)[-1].decode())  # After a name and a length.
-    if block.startswith(_XMP):
-        yield "XMP", block[len(_XMP) :]
-    else:
-        block = block.removeprefix(_PHOTOSHOP)
-        yield "Photoshop" if block.startswith(b"8BIM") else profile, block
-
-
-def _webp(file: BinaryIO) -> Blocks:
-    position = file.seek(12)
-    while len(header := file.read(8)) == 8 and header[:4].isascii() and all(header[:4]):
-        size = int.from_bytes(header[4:], "little")
-        if header[:4] in (b"XMP ", b"EXIF"):
-            yield header[:4].decode().strip(), read_exactly(file, size)
-        position = file.seek(position + 8 + size + size % 2)
-
-
-def _gif(file: BinaryIO) -> Blocks:
-    _, found, rest = file.read(xmp.MAX_BYTES).partition(b"\x21\xff\x0bXMP DataXMP")
-    if found:
-        yield "XMP", rest.partition(b"\x01\xff\xfe")[0]
+    profile = "XMP" if block.startswith(XMP) else profile
+    block = block.removeprefix(XMP).removeprefix(PHOTOSHOP)
+    yield "Photoshop" if block.startswith(b"8BIM") else profile, block
 
 
 def _iso(file: BinaryIO) -> Blocks:
@@ -149,13 +151,13 @@ def _iso(file: BinaryIO) -> Blocks:
                     holder, block = io.BytesIO(parts.get(b"idat", b"")) if is_inline else file, b""
                     for offset, size in extents:
                         holder.seek(offset)
-                        block += read_exactly(holder, size, xmp.MAX_BYTES - len(block))
+                        block += read_exactly(holder, size, MAX_BYTES - len(block))
                     skipped = 4 + int.from_bytes(block[:4]) if kinds[item] == "EXIF" else 0
                     yield kinds[item], block[skipped:]
 
 
-def boxes(file: BinaryIO, position: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """Each box's type and the span of its content, with `file` at the content's start."""
+def boxes(file: BinaryIO, position: int, end: int) -> Parts:
+    """The boxes of AVIF, HEIC or CR3 between two positions."""
     while position + 8 <= end:
         file.seek(position)
         size, kind = _number(file, 4), read_exactly(file, 4)
@@ -198,11 +200,11 @@ def _item_places(iloc: bytes) -> Iterator[tuple[int, bool, list[tuple[int, int]]
 def _inflate(data: bytes) -> bytes:
     inflater = zlib.decompressobj()
     try:
-        text = inflater.decompress(data, xmp.MAX_BYTES)
+        text = inflater.decompress(data, MAX_BYTES)
     except zlib.error as error:
         raise ValueError("a compressed block is damaged") from error
     if inflater.unconsumed_tail:
-        raise ValueError(f"a block is larger than {xmp.MAX_BYTES >> 20} MiB")
+        raise ValueError(f"a block is larger than {MAX_BYTES >> 20} MiB")
     return text
 
 

@@ -1,4 +1,4 @@
-"""What an image's file says beside its tags: the camera's EXIF, and a few facts of its pixels."""
+"""What a photo's files say beside its tags: time, place and gear, and a few facts of its pixels."""
 
 import contextlib
 import datetime
@@ -6,18 +6,20 @@ import functools
 import math
 import os
 import re
+import zoneinfo
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+import tzfpy
+from PIL import Image
 from tqdm import tqdm
 
 from tagjax import types
 from tagjax.errors import InputError
 from tagjax.io import collect
-from tagjax.io.photos import exif, images
+from tagjax.io.photos import embedded, images, json_sidecars, sidecars, xmp
 
 FACTS_VERSION = 1  # Of `pixel_facts`, for caches of them.
 _FACTS = {
@@ -29,12 +31,17 @@ _SIDE = 64  # The facts are of the image at this size.
 _GREY = 2.5  # The chroma, of 128, within which 99% of a grey image's pixels lie.
 _TONED = 2.0  # Likewise for a toned image, from the colour that its brightness predicts.
 _DARK, _BRIGHT = 40, 200  # The median brightness of a low-key and a high-key image, of 255.
-_Tag, _Gps = ExifTags.Base, ExifTags.GPS
 _SETTINGS = {  # The tags that may give each field, the best first.
-    "exposure": (_Tag.ExposureTime,),
-    "focal_length": (_Tag.FocalLengthIn35mmFilm, _Tag.FocalLength),
-    "iso": (_Tag.ISOSpeedRatings,),
+    "exposure": ("ExposureTime",),
+    "focal_length": ("FocalLengthIn35mmFilm", "FocalLength"),
+    "iso": ("ISOSpeedRatings", "PhotographicSensitivity"),
 }
+_TIME = re.compile(
+    r"(\d{4})\D?(\d\d?)\D?(\d\d?)(?:\D+(\d\d?)\D?(\d\d?)(?:[:.-]?(\d\d?))?)?(?:\.\d+)? ?(.*)"
+)
+# Where clocks start, and what a fault in Android wrote on every photo.
+_UNSET = re.compile(r"(19(00|04|70|80)|2000)-01-01 00:00:00|2002-12-08 12:00:00")
+_NUMBER = re.compile(r"(nan|\d+\.?\d*(?:e-\d+)?)(?:/(\d+))?")
 
 
 def read(
@@ -58,7 +65,8 @@ def read(
     context = types.no_context(len(names))
     folder = functools.cache(lambda part: (root / part).as_posix())
     context["folder"] = [folder(os.path.split(name)[0]) for name in names]
-    cameras = (camera_fields(root / name) for name in names) if cameras is None else cameras
+    if cameras is None:
+        cameras = map(camera_fields, map(sidecars.photo_finder(root), names))
     facts = batching.parallel_map(decoded_facts, names) if facts is None else facts
     shown = tqdm(names, "Reading the context", unit="image", delay=2, leave=False, disable=None)
     for row, (_, indices, camera) in enumerate(zip(shown, facts, cameras, strict=True)):
@@ -83,49 +91,76 @@ def pixel_facts(image: Image.Image) -> tuple[int, int, int]:
     )
 
 
-def camera_fields(path: Path) -> dict[str, Any]:
-    """The fields that a file's EXIF gives, as JSON values."""
-    with contextlib.suppress(*exif.DAMAGE):  # It is reported when the file's tags are read.
-        if collect.is_file(path):
-            with path.open("rb") as file:
-                return _exif_fields(exif.read(file))
-    return {}
+def camera_fields(photo: sidecars.Photo) -> dict[str, Any]:
+    """The fields that a photo's files give, as JSON values. Damage is reported with the tags.
 
-
-def _exif_fields(found: Image.Exif) -> dict[str, Any]:
-    details = found.get_ifd(ExifTags.IFD.Exif)
-    make, model = (_text(found.get(tag)) for tag in (_Tag.Make, _Tag.Model))
-    fields: dict[str, Any] = {"camera": f"{make} {model}".strip()}
-    fields["lens"] = _text(details.get(_Tag.LensModel))
-    for field, tags in _SETTINGS.items():
-        values = (_number(details.get(tag)) for tag in tags)
+    A sidecar has what the owner corrected, so it comes first; then EXIF, the image's XMP and IPTC,
+    and Google Takeout's record.
+    """
+    inside = embedded.Contents(photo.folder / photo.images[0])
+    beside = xmp.values(*(x for name in photo.named("xmp") for x in photo.packets(name, [])))
+    exif, in_xmp = inside.exif, xmp.values(*inside.packets)
+    in_iptc = b" ".join(x for n in (55, 60) for x in inside.iptc.others.get(n, ())).decode("latin")
+    takeout = json_sidecars.context(photo.folder / name for name in photo.json_files)
+    fields = next(filter(None, map(position_in, (beside, exif, in_xmp, takeout))), {})
+    taken = "DateTimeOriginal", "DateCreated"
+    times = [(x, taken) for x in (beside, exif, in_xmp, {"DateCreated": in_iptc})]
+    times += [(x, ("DateTimeDigitized", "CreateDate")) for x in (exif, beside, in_xmp)]
+    times += [(takeout, taken), (exif, ("DateTime", ""))]
+    if time := next(filter(None, (time_in(x, *names) for x, names in times)), None):
+        fields["time"] = _local(time, fields, time_in(exif, taken[0])).isoformat()
+    tags = {name: text for x in (beside, in_xmp, exif) for name, text in x.items() if text}
+    fields["camera"] = collect.tidy(f"{tags.get('Make', '')} {tags.get('Model', '')}")
+    fields["lens"] = collect.tidy(tags.get("LensModel") or tags.get("Lens", ""))
+    for field, names in _SETTINGS.items():
+        values = (x for name in names for x in _numbers(tags.get(name, ""))[:1])
         if value := next((x for x in values if 0 < x < math.inf), None):
             fields[field] = value
-    if isinstance(flash := details.get(_Tag.Flash), int):
-        fields["flash"] = float(flash & 1)
-    taken = details.get(_Tag.DateTimeOriginal) or details.get(_Tag.DateTimeDigitized)
-    with contextlib.suppress(ValueError, TypeError):  # Such as the zeros of a clock never set.
-        parts = re.findall(r"\d+", _text(taken or found.get(_Tag.DateTime)))[:6]
-        fields["time"] = datetime.datetime(*map(int, parts)).isoformat()  # type: ignore[arg-type]
-    with contextlib.suppress(KeyError, ValueError, TypeError):
-        gps = found.get_ifd(ExifTags.IFD.GPSInfo)
-        north = _degrees(gps, _Gps.GPSLatitude, _Gps.GPSLatitudeRef)
-        east = _degrees(gps, _Gps.GPSLongitude, _Gps.GPSLongitudeRef)
-        if abs(north) <= 90 and abs(east) <= 180 and (north or east):  # Zeros mean no fix.
-            fields |= {"latitude": north, "longitude": east}
+    if (flash := exif.get("Flash", "")).isdecimal():
+        fields["flash"] = float(flash[-1] in "13579")  # Its lowest bit.
     return fields
 
 
-def _degrees(gps: Mapping[int, Any], value: int, hemisphere: int) -> float:
-    degrees = sum(float(part) / 60**place for place, part in enumerate(gps[value]))
-    return -degrees if _text(gps.get(hemisphere)).upper() in ("S", "W") else degrees
+def time_in(tags: Mapping[str, str], *names: str) -> datetime.datetime | None:
+    """The first real time among some tags. It has a zone only if it is given in UTC, with a Z."""
+    for match in filter(None, (_TIME.match(tags.get(name, "")) for name in names)):
+        year, month, day, hour, minute, second = (int(x or 0) for x in match.groups()[:6])
+        if (ending := match[7].lower())[:2] in ("am", "pm"):
+            hour = hour % 12 + 12 * (ending[0] == "p")
+        with contextlib.suppress(ValueError):  # Some phones call the hour after midnight 24.
+            time = datetime.datetime(year, month, day, hour * (hour != 24), minute, min(second, 59))
+            if 1800 < year < 2200 and not _UNSET.match(str(time)):
+                return time.replace(tzinfo=datetime.UTC if ending == "z" else None)
+    return None
 
 
-def _number(value: Any) -> float:
-    with contextlib.suppress(TypeError, ValueError, IndexError):
-        return float(value[0] if isinstance(value, tuple) else value)
-    return math.nan
+def position_in(tags: Mapping[str, str]) -> dict[str, Any]:
+    """The latitude and longitude among some tags, if they are a place. Zeros mean no fix."""
+    found = []
+    for name in ("GPSLatitude", "GPSLongitude"):
+        degrees, *parts = _numbers(text := tags.get(name, ""))[:3] or [math.nan]
+        degrees += sum(
+            x / 60**place for place, x in enumerate(parts, 1) if x == x
+        )  # 0/0 is unused.
+        sides = text[:1] + text[-1:] + tags.get(name + "Ref", "")[:1]
+        found.append(-degrees if re.search("[-SW]", sides.upper()) else degrees)
+    is_place = abs(found[0]) <= 90 and abs(found[1]) <= 180 and any(found)
+    return {"latitude": found[0], "longitude": found[1]} if is_place else {}
 
 
-def _text(value: object) -> str:
-    return collect.tidy(value) if isinstance(value, str) else ""
+def _local(
+    time: datetime.datetime, place: dict[str, Any], on_camera: datetime.datetime | None
+) -> datetime.datetime:
+    """A time in UTC as the place's clocks showed it, or else the camera's, if it is that moment."""
+    if time.tzinfo and place:
+        with contextlib.suppress(zoneinfo.ZoneInfoNotFoundError, ValueError):
+            zone = zoneinfo.ZoneInfo(tzfpy.get_tz(place["longitude"], place["latitude"]))
+            time = time.astimezone(zone)
+    elif time.tzinfo and on_camera and abs(time - on_camera.replace(tzinfo=time.tzinfo)).days < 1:
+        time = on_camera
+    return time.replace(tzinfo=None)
+
+
+def _numbers(text: str) -> list[float]:
+    """The magnitudes in a text such as "46,27.6N" or "1/250"."""
+    return [float(a) / (float(b or 1) or math.nan) for a, b in _NUMBER.findall(text)]

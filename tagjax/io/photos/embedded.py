@@ -1,67 +1,65 @@
-"""The keywords inside an image's file: XMP, IPTC and those of Windows."""
+"""The metadata inside an image's file: XMP, IPTC and EXIF."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+from lxml import etree
 
 from tagjax.errors import InputError
 from tagjax.io import collect
-from tagjax.io.photos import containers, iptc, xmp
+from tagjax.io.photos import containers, iptc, tiff, xmp
 
-_DAMAGE = (ValueError, OverflowError)  # The second is an offset that no file can have.
-
-
-def read(path: Path, problems: list[str], beside: Sequence[str] = ()) -> list[str]:
-    """The keywords of every block. A damaged block is a problem, and spoils no other.
-
-    `beside` are the keywords of the image's sidecars, of which IPTC may hold garbled copies.
-    """
-    return keywords(_blocks(path), path, problems, beside) if collect.is_file(path) else []
+_IN_TIFF = {700: "XMP", 33723: "IPTC", 34377: "Photoshop"}
 
 
-def keywords(
-    blocks: Iterable[tuple[str, bytes]], path: Path, problems: list[str], beside: Sequence[str]
-) -> list[str]:
-    """As `read`, from the blocks of the file."""
-    found = _Keywords(path, problems)
-    try:
-        for kind, block in blocks:
-            try:
-                found.add(kind, block)
-            except InputError as error:
-                problems.append(str(error))
-            except _DAMAGE as error:
-                problems.append(f"The {kind} block in {path} is damaged: {error}.")
-    except OSError as error:
-        problems.append(f"Cannot read the metadata of {path}: {error.strerror}.")
-    except _DAMAGE as error:
-        problems.append(f"The metadata of {path} is damaged: {error}.")
-    elsewhere = [*beside, *found.windows]
-    return iptc.reconcile(found.iptc, found.xmp, elsewhere, path, problems) + found.windows
+class Contents:
+    """What a file holds. A damaged block is one of its `problems`, and spoils no other."""
 
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        """Reads the file, unless its `data` is given."""
+        self.path, self.problems = path, list[str]()
+        self.packets, self.iptc, self.exif = list[etree._Element](), iptc.Record(), dict[str, str]()
+        if data is None and not collect.is_file(path):
+            return
+        try:
+            with path.open("rb") if data is None else io.BytesIO(data) as file:
+                if containers.kind_of(file) == "TIFF":
+                    self._add_tiff(file)
+                for kind, block in containers.blocks(file):
+                    self._add(kind, block)
+        except OSError as error:
+            self.problems.append(f"Cannot read the metadata of {path}: {error.strerror}.")
+        except tiff.DAMAGE as error:
+            self.problems.append(f"The metadata of {path} is damaged: {error}.")
 
-def _blocks(path: Path) -> containers.Blocks:
-    with path.open("rb") as file:
-        yield from containers.blocks(file)
+    def keywords(self, beside: Sequence[str] = ()) -> xmp.Held:
+        """`beside` are the photo's other keywords, of which IPTC may hold garbled copies."""
+        held, windows = xmp.held(*self.packets), self.exif.get("XPKeywords", "").split(";")
+        others = [*beside, *windows]
+        every = iptc.reconcile(self.iptc, list(held.every), others, self.path, self.problems)
+        in_iptc = iptc.reconcile(self.iptc, [], [*others, *held.every], self.path, [])
+        return held._replace(every=xmp.usable(every + windows), iptc=xmp.usable(in_iptc))
 
+    def _add(self, kind: str, block: bytes) -> None:
+        try:
+            if kind == "XMP" and block.strip(b"\0"):
+                self.packets += xmp.load(block, f"The XMP in {self.path}", self.problems)
+            elif kind == "EXIF":
+                self._add_tiff(io.BytesIO(block.removeprefix(b"Exif\0\0")))
+            elif kind == "Photoshop":
+                self.iptc.add_resources(block)
+            elif kind == "IPTC":
+                self.iptc.add_fields(block)
+        except InputError as error:
+            self.problems.append(str(error))
+        except tiff.DAMAGE as error:
+            self.problems.append(f"The {kind} block in {self.path} is damaged: {error}.")
 
-class _Keywords:
-    """The keywords of one file so far, by the standard that holds them."""
-
-    def __init__(self, path: Path, problems: list[str]) -> None:
-        self._path, self._problems = path, problems
-        self.xmp, self.iptc, self.windows = list[str](), iptc.Record(), list[str]()
-
-    def add(self, kind: str, block: bytes) -> None:
-        if kind == "XMP":
-            if block.strip(b"\0"):
-                self.xmp += xmp.read(block, f"The XMP in {self._path}", self._problems)
-        elif kind == "EXIF":
-            for inner in containers.tiff_blocks(io.BytesIO(block.removeprefix(b"Exif\0\0"))):
-                self.add(*inner)
-        elif kind == "Windows":
-            self.windows += block.decode("utf-16-le", "ignore").partition("\0")[0].split(";")
-        elif kind == "Photoshop":
-            self.iptc.add_resources(block)
-        else:
-            self.iptc.add_fields(block)
+    def _add_tiff(self, file: BinaryIO) -> None:
+        reader = tiff.Reader(file)
+        fields, _ = reader.directory(reader.first)
+        self.exif = reader.exif(fields) | self.exif
+        for tag in filter(fields.__contains__, _IN_TIFF):
+            self._add(_IN_TIFF[tag], reader.data(fields[tag]))

@@ -1,20 +1,19 @@
 """Telling images apart by their encoded pixels, so that an edit of the metadata changes nothing.
 
 Nothing is decoded, so a fingerprint is the same with any decoder, and with none. A file of any
-other format than these, or one that is damaged, is taken whole.
+other format than these, or one that is damaged, is taken whole. Catalogues know their images by
+these digests, so they must not change.
 """
 
 import contextlib
 import hashlib
 import io
 import re
-import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from PIL import ExifTags, TiffImagePlugin
-
-from tagjax.io.photos import containers, exif
+from tagjax.io.photos import containers, embedded, tiff, xmp
 
 _Parts = Iterator[bytes | memoryview]
 _JPEG_COLOUR = (b"ICC_PROFILE", b"Adobe")  # The only application segments that a decoder needs.
@@ -23,11 +22,9 @@ _WEBP_METADATA = (b"VP8X", b"ICCP", b"EXIF", b"XMP ")
 _GIF_XMP = re.compile(rb"\x21\xff\x0bXMP DataXMP.*?\x03\x02\x01\x00\x00", re.DOTALL)
 # Of strips, tiles and a JPEG preview: the tags of their offsets and of their sizes.
 _TIFF_DATA = ((273, 279), (324, 325), (513, 514))
-# Size, depth, compression, colour space, palette and profile.
+# Size, depth, compression, colour space, palette and profile; and those of them that are lists.
 _TIFF_LAYOUT = (256, 257, 258, 259, 262, 266, 277, 284, 317, 320, 322, 323, 338, 339, 347, 34675)
-_MAX_DIRECTORIES = 1000
-_XMP_ORIENTATION = re.compile(rb"""tiff:Orientation(?:=["']|>)(\d)""")
-_DAMAGE = (*exif.DAMAGE, IndexError)
+_TIFF_LISTS, _SUBDIRECTORIES, _MAX_DIRECTORIES = (258, 320, 338, 339), 330, 1000
 
 
 class Fingerprint(NamedTuple):
@@ -35,120 +32,83 @@ class Fingerprint(NamedTuple):
 
     file: bytes  # The SHA-256 of all of it.
     pixels: bytes  # That of its encoded pixels.
-    orientation: bytes  # One byte: the EXIF orientation, which is 1 for upright.
+    orientation: bytes  # One byte: the EXIF orientation, or else XMP's, which is 1 for upright.
 
 
 def take(data: bytes) -> Fingerprint:
     """The fingerprint of an image file's bytes."""
     whole = hashlib.sha256(data).digest()
-    with contextlib.suppress(*_DAMAGE):
+    with contextlib.suppress(*tiff.DAMAGE, TypeError):
         pixels, size = hashlib.sha256(), 0
         for part in _pixel_data(data):
             pixels.update(part)
             if (size := size + len(part)) > 2 * len(data):
                 raise ValueError("the parts overlap")
         if size:
-            return Fingerprint(whole, pixels.digest(), bytes([_orientation(data)]))
+            inside = embedded.Contents(Path(), data)
+            turn = (xmp.values(*inside.packets) | inside.exif).get("Orientation") or "1"
+            return Fingerprint(whole, pixels.digest(), bytes([int(float(turn.split()[0]))]))
     return Fingerprint(whole, whole, b"\1")
 
 
 def _pixel_data(data: bytes) -> _Parts:
-    if data.startswith(b"\xff\xd8\xff"):
-        yield from _jpeg(data)
-    elif data.startswith(b"\x89PNG"):
-        yield from _png(memoryview(data))
-    elif data.startswith(b"RIFF") and data[8:12] == b"WEBP":
-        yield from _webp(memoryview(data))
-    elif data.startswith(b"GIF8"):
+    file, view = io.BytesIO(data), memoryview(data)
+    if (kind := containers.kind_of(file)) == "JPEG":
+        *header, pixels = containers.jpeg_pieces(data)
+        yield from (x for x in header[1:] if _is_for_decoding(x))
+        yield memoryview(pixels)[: end if (end := pixels.find(b"\xff\xd9")) >= 0 else None]
+    elif kind == "PNG":
+        yield from (view[a:b] for name, a, b in containers.png_chunks(file) if name in _PNG_CHUNKS)
+    elif kind == "WEBP":
+        end = 8 + int.from_bytes(data[4:8], "little")
+        chunks = (chunk for chunk in containers.webp_chunks(file) if chunk[1] <= end)
+        yield from (view[a - 8 : b] for name, a, b in chunks if name not in _WEBP_METADATA)
+    elif kind == "GIF":
         yield _GIF_XMP.sub(b"", data[6:])
-    elif data[4:8] == b"ftyp":
-        yield from _iso(data)
-    elif data.startswith((b"II*\0", b"MM\0*", b"II+\0")):
-        yield from _tiff(data)
+    elif kind == "ISO":
+        yield from _iso(file, data)
+    elif data.startswith(tiff.SIGNATURES[:3]):
+        yield from _tiff(tiff.Reader(file), view)
 
 
-def _jpeg(data: bytes) -> _Parts:
-    position = 2
-    while (marker := data[position + 1]) != 0xDA:
-        if data[position] != 0xFF:
-            raise ValueError("a segment has no marker")
-        end = position + 2 + int.from_bytes(data[position + 2 : position + 4])
-        if marker < 0xE0 or data.startswith(_JPEG_COLOUR, position + 4):
-            yield data[position:end]
-        position = position + 1 if marker == 0xFF else end
-    end = data.find(b"\xff\xd9", position)  # A video or a maker's notes may follow.
-    yield memoryview(data)[position : end if end >= 0 else None]
+def _is_for_decoding(piece: bytes) -> bool:
+    return bool(piece.strip(b"\xff")) and (piece[1] < 0xE0 or piece.startswith(_JPEG_COLOUR, 4))
 
 
-def _png(data: memoryview) -> _Parts:
-    position, kind = 8, b""
-    while kind != b"IEND":
-        size, kind = struct.unpack_from(">I4s", data, position)
-        if kind in _PNG_CHUNKS:
-            yield data[position + 8 : position + 8 + size]
-        position += size + 12
-
-
-def _webp(data: memoryview) -> _Parts:
-    position = 12
-    while position < 8 + int.from_bytes(data[4:8], "little"):
-        kind, size = struct.unpack_from("<4sI", data, position)
-        if kind not in _WEBP_METADATA:
-            yield data[position : position + 8 + size]
-        position += 8 + size + size % 2
-
-
-def _iso(data: bytes) -> _Parts:
+def _iso(file: io.BytesIO, data: bytes) -> _Parts:
     """AVIF, HEIC and CR3: the images' properties, and the media data less its metadata."""
-    file = io.BytesIO(data)
     metadata = [block for _, block in containers.blocks(file)]
     spans = list(containers.boxes(file, 0, len(data)))
-    if not any(kind == b"mdat" for kind, _, _ in spans):
-        return
-    for kind, start, end in spans:
+    for kind, start, end in spans if any(kind == b"mdat" for kind, _, _ in spans) else ():
         if kind == b"meta":
             inner = containers.boxes(file, start + 4, end)
             yield from (data[a:b] for name, a, b in inner if name == b"iprp")
         elif kind == b"mdat":
             media = data[start:end]
             for block in metadata:  # EXIF follows the size of its own header.
-                for header in (b"\0\0\0\6Exif\0\0", bytes(4), b""):
-                    if header + block in media:
-                        media = media.replace(header + block, b"", 1)
-                        break
+                forms = (b"\0\0\0\6Exif\0\0" + block, bytes(4) + block)
+                media = media.replace(next((x for x in forms if x in media), block), b"", 1)
             yield media
 
 
-def _tiff(data: bytes) -> _Parts:
+def _tiff(reader: tiff.Reader, data: memoryview) -> _Parts:
     """Every directory's pixels, which in most RAW files include the previews."""
-    file, header = io.BytesIO(data), data[: 16 if data[2] == 43 else 8]
-    waiting, seen = [TiffImagePlugin.ImageFileDirectory_v2(header).next], set[int]()
+
+    def value(tag: int) -> object:
+        if numbers := reader.numbers(field := fields.get(tag)):
+            return numbers if tag in _TIFF_LISTS else numbers[0]
+        return field and (reader.data(field) or None)
+
+    waiting, seen = [reader.first], {0}
     while waiting:
-        if not (offset := waiting.pop()) or offset in seen:
+        if (offset := waiting.pop()) in seen:
             continue
         seen.add(offset)
         if len(seen) > _MAX_DIRECTORIES:
             raise ValueError("there are too many directories")
-        tags = TiffImagePlugin.ImageFileDirectory_v2(header)
-        file.seek(offset)
-        tags.load(file)
-        waiting += [tags.next, *_numbers(tags, TiffImagePlugin.SUBIFD)]
-        for offsets, sizes in _TIFF_DATA:
-            if spans := list(zip(_numbers(tags, offsets), _numbers(tags, sizes), strict=True)):
-                yield repr([tags.get(tag) for tag in _TIFF_LAYOUT]).encode()
-                yield from (memoryview(data)[start : start + size] for start, size in spans)
-
-
-def _numbers(tags: TiffImagePlugin.ImageFileDirectory_v2, tag: int) -> tuple[int, ...]:
-    value = tags.get(tag, ())
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _orientation(data: bytes) -> int:
-    """As the decoder finds it: in EXIF, or else in XMP."""
-    file = io.BytesIO(data)
-    if (orientation := exif.read(file).get(ExifTags.Base.Orientation)) is not None:
-        return int(orientation)
-    file.seek(0)
-    packets = b"".join(block for kind, block in containers.blocks(file) if kind == "XMP")
-    return int(found[1]) if (found := _XMP_ORIENTATION.search(packets)) else 1
+        fields, following = reader.directory(offset)
+        waiting += [following, *reader.numbers(fields.get(_SUBDIRECTORIES))]
+        for tags in _TIFF_DATA:
+            if spans := list(zip(*(reader.numbers(fields.get(x)) for x in tags), strict=True)):
+                yield repr(list(map(value, _TIFF_LAYOUT))).encode()
+                yield from (data[start : start + size] for start, size in spans)

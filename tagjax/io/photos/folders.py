@@ -2,22 +2,39 @@
 
 import collections
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tqdm import tqdm
 
 from tagjax.errors import InputError
 from tagjax.io import collect, layouts
 from tagjax.io.photos import (
+    embedded,
     images,
     joined_keywords,
     json_sidecars,
     passed_over,
     sidecars,
     tag_files,
+    xmp,
 )
 from tagjax.types import Collection
+
+
+class Reading(NamedTuple):
+    """The tags of a photo's files."""
+
+    files: dict[str, xmp.Held]  # By their names, the XMP sidecars first.
+    damaged: set[str]  # Those that may hold more than was read.
+    problems: list[str]
+    captions: list[str]  # The paths of its text files that hold no tags.
+
+    @property
+    def tags(self) -> list[str]:
+        """Those of all the files."""
+        return collect.lacking([], (tag for held in self.files.values() for tag in held.every))
 
 
 def read_folder(folder: Path, layout: layouts.Layout = layouts.DEFAULT) -> Collection:
@@ -27,9 +44,9 @@ def read_folder(folder: Path, layout: layouts.Layout = layouts.DEFAULT) -> Colle
     for image, photo in tqdm(
         photos, "Reading tags", delay=2, leave=False, disable=None, unit="image"
     ):
-        tagged[image], its_problems, its_captions = read_tags(photo)
-        problems += its_problems
-        captions += its_captions
+        tagged[image] = (found := read_tags(photo)).tags
+        problems += found.problems
+        captions += found.captions
     return as_collection(folder, tagged, layout, problems, captions)
 
 
@@ -41,23 +58,31 @@ def walk(folder: Path, problems: list[str]) -> list[tuple[str, sidecars.Photo]]:
     return photos
 
 
-def read_tags(photo: sidecars.Photo) -> tuple[list[str], list[str], list[str]]:
-    """The tags of all a photo's files, any problems, and its text files that hold no tags."""
-    problems, captions = list[str](), list[str]()
-    tags = photo.keywords(problems)
-    for path in (photo.folder / name for name in photo.named("txt")):
+def read_tags(photo: sidecars.Photo, earlier: Sequence[str] = ()) -> Reading:
+    """Reads a photo's files. Its IPTC may hold garbled copies of its `earlier` tags."""
+    found = Reading({}, set(), [], [])
+    for name in (*photo.named("xmp"), *photo.images, *photo.named("txt"), *photo.json_files):
+        path, problems, held, is_whole = photo.folder / name, list[str](), xmp.Held(), True
         try:
-            tags += tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
+            if name in photo.images:
+                inside = embedded.Contents(path)
+                held, problems = inside.keywords([*found.tags, *earlier]), inside.problems
+            elif name in photo.json_files:
+                held = xmp.Held(xmp.usable(json_sidecars.read(path)))
+            elif name.lower().endswith(".xmp"):
+                held, is_whole = xmp.held(*(roots := photo.packets(name, problems))), bool(roots)
+            else:
+                tags = tag_files.read(collect.read_file(path, tag_files.MAX_BYTES), path)
+                held = xmp.Held(tuple(filter(None, map(collect.tidy, tags))))
         except tag_files.CaptionError:
-            captions.append(str(path))
+            found.captions.append(str(path))
+            is_whole = False
         except InputError as error:
             problems.append(str(error))
-    for name in photo.json_files:
-        try:
-            tags += json_sidecars.read(photo.folder / name)
-        except InputError as error:
-            problems.append(str(error))
-    return tags, problems, captions
+        found.files[name] = held
+        found.problems.extend(problems)
+        found.damaged.update([name] if problems or not is_whole else [])
+    return found
 
 
 def as_collection(

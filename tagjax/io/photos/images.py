@@ -21,7 +21,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from PIL.TiffImagePlugin import TiffImageFile
 
 from tagjax.errors import InputError
-from tagjax.io.photos import jpeg_endings
+from tagjax.io.photos import containers
 
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
 HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
@@ -38,11 +38,13 @@ SUFFIXES = (
 _FORMATS = ("PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF")  # And JPEG.
 # Part of the feature cache's key: raise it whenever `decode` gives other pixels for the same file.
 DECODER_VERSION = 1
-_SAFE_LIBHEIF = "1.23.4"  # Crafted files can make earlier ones run code, as in CVE-2026-84383.
+_SAFE_LIBHEIF = "1.23.5"  # Its latest security release.
 MAX_PIXELS = 250_000_000  # A gigabyte. Phones take images of 200 million.
 _STRIP_PIXELS = 1 << 21
 # Full-size copies held at once: turning makes one, and some decoders hand over whole frames.
 _COPIES = {"PNG": 2, "TIFF": 2, "WEBP": 4, "AVIF": 3, "HEIF": 3, "RAW": 5}
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Not a stuffed byte, a restart or padding.
+_BETWEEN_SCANS = (b"\xff\xda", b"\xff\xc4", b"\xff\xdb", b"\xff\xdd")
 _RAW_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # By LibRaw's `flip`.
 
 
@@ -71,16 +73,17 @@ _BUDGET = _PixelBudget(MAX_PIXELS)
 
 
 def decode(data: bytes, name: str, side: int) -> Image.Image:
-    """Decodes the file `data` to an upright RGB image, with transparency flattened onto white.
+    """Decodes the file `data` to an upright sRGB image, with transparency flattened onto white.
 
     A large image shrinks by an integer factor, to no less than 2 x `side` pixels a side. `name`
     tells RAW files apart and appears in the `InputError` for a file that cannot be decoded.
     """
     try:
-        if PurePath(name).suffix.lower() in RAW_SUFFIXES:
-            return _decode_raw(data, name, side)
-        if data.startswith(jpeg_endings.SIGNATURE):
+        if (kind := containers.kind_of(io.BytesIO(data))) == "JPEG":
             return _decode_jpeg(data, None, name, side)
+        is_plain = kind in ("PNG", "WEBP", "GIF") or (kind == "ISO" and data[8:11] != b"crx")
+        if PurePath(name).suffix.lower() in RAW_SUFFIXES and not is_plain:
+            return _decode_raw(data, name, side)
         return _render(*_open(data, name), name, side)
     except InputError:
         raise
@@ -108,7 +111,11 @@ def _render(image: Image.Image, orientation: int | None, name: str, side: int) -
     held = pixels * _COPIES.get(image.format or "", 1) + 4 * min(pixels, _STRIP_PIXELS)
     with _BUDGET.holding(held), contextlib.closing(image):
         _load_upright(image, orientation)
-        return _reduce(image, max(min(image.size) // (2 * side), 1))
+        reduced = _reduce(image, max(min(image.size) // (2 * side), 1))
+        for mode in ("RGB", "L") if image.mode != "CMYK" else ():
+            if transform := _transform(image.info.get("icc_profile"), mode):
+                return _applied(transform, reduced.convert(mode))
+        return reduced
 
 
 def _check_size(pixels: int, name: str) -> None:
@@ -123,11 +130,26 @@ def _decode_jpeg(data: bytes, orientation: int | None, name: str, side: int) -> 
     except OSError:
         first, second = (
             _render(_open_as(whole, "JPEG"), orientation, name, side)
-            for whole in jpeg_endings.completions(data, "progressive" in image.info)
+            for whole in _completions(data, "progressive" in image.info)
         )
         if first.tobytes() != second.tobytes():
             raise
         return first
+
+
+def _completions(data: bytes, is_progressive: bool) -> list[bytes]:
+    """Two ways to end a JPEG that lacks its end marker, as some phones' panoramas do.
+
+    Given the marker, libjpeg paints any missing pixels grey, so that a file which is cut short
+    would pass too. These two have other filler, so they decode alike only if none is missing.
+    """
+    *_, (_, _, position) = containers.jpeg_segments(io.BytesIO(data))
+    while (marker := _MARKER.search(data, position)) and is_progressive:
+        if marker[0] not in _BETWEEN_SCANS:
+            break
+        position = marker.end() + int.from_bytes(data[marker.end() : marker.end() + 2])
+    pixels = data[: marker.start() if marker else None].rstrip(b"\xff")  # A video may follow.
+    return [pixels + filler + b"\xff\xd9" for filler in (bytes(256), bytes(range(254, 0, -1)))]
 
 
 def _open(data: bytes, name: str) -> tuple[Image.Image, int | None]:
@@ -160,8 +182,8 @@ def _register_heic() -> bool:
             plugin.register_heif_opener()
             if _numbers(found := plugin.libheif_version()) < _numbers(_SAFE_LIBHEIF):
                 warnings.warn(
-                    f"{module} has libheif {found}, in which a crafted HEIC file can run code; "
-                    "uninstall it, and install tagjax's extra `heic` again.",
+                    f"{module} has libheif {found}, with flaws that a crafted HEIC file can use; "
+                    f"for strangers' files, install a pillow-heif with {_SAFE_LIBHEIF} or later.",
                     stacklevel=1,
                 )
             return True
@@ -227,19 +249,28 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray(
             (np.nan_to_num(np.asarray(image)).clip(0, 1) * 255).astype(np.uint8)
         )
-    elif image.mode == "CMYK" and (transform := _cmyk_transform(image.info.get("icc_profile"))):
-        return transform.apply(image)
+    elif image.mode == "CMYK" and (transform := _transform(image.info.get("icc_profile"), "CMYK")):
+        return _applied(transform, image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
 
 
-@functools.lru_cache(4)
-def _cmyk_transform(profile: bytes | None) -> ImageCms.ImageCmsTransform | None:
-    """From a printing profile to sRGB. Real inks are far duller than the plain formula's."""
+@functools.lru_cache(32)
+def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """From a colour profile to sRGB. None if it is for another mode, is damaged, or is sRGB."""
     try:
-        return ImageCms.buildTransform(
-            io.BytesIO(profile or b""), ImageCms.createProfile("sRGB"), "CMYK", "RGB"
-        )
-    except ImageCms.PyCMSError:
+        source, target = io.BytesIO(profile or b""), ImageCms.createProfile("sRGB")
+        flags = ImageCms.Flags.NOCACHE  # Threads share it.
+        transform = ImageCms.buildTransform(source, target, mode, "RGB", flags=flags)
+    except (ImageCms.PyCMSError, TypeError):
         return None
+    colours = np.indices((6, 6, 6), np.uint8).reshape(3, 1, -1).T * np.uint8(51)
+    probe = Image.fromarray(colours).convert(mode)
+    change = np.asarray(_applied(transform, probe), int) - np.asarray(probe.convert("RGB"))
+    return transform if np.abs(change).max() > 2 else None
+
+
+def _applied(transform: ImageCms.ImageCmsTransform, image: Image.Image) -> Image.Image:
+    (converted := transform.apply(image)).info.clear()  # Or a thumbnail would carry a profile.
+    return converted

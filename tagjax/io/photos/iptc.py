@@ -11,7 +11,7 @@ import functools
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tagjax.io import collect, texts
 
@@ -38,39 +38,117 @@ class Record:
     digests: set[bytes] = dataclasses.field(default_factory=set)  # Of the blocks as they are.
 
     def add_resources(self, block: bytes) -> None:
-        """Reads Photoshop's resources: each a signature, a number, a name and its data."""
-        position = 0
-        while position + 12 <= len(block):
-            start = position + 6 + (block[position + 6] + 2) // 2 * 2 + 4  # Padded to even.
-            size = int.from_bytes(block[start - 4 : start])
-            if block.startswith(_IPTC_RESOURCE, position):
-                self.add_fields(block[start : start + size])
-            elif block.startswith(_DIGEST_RESOURCE, position):
-                self.stored_digest = block[start : start + size]
-            position = start + size + size % 2
+        """Reads Photoshop's resources."""
+        for kind, start, end in _resources(block):
+            if kind == _IPTC_RESOURCE:
+                self.add_fields(block[start:end])
+            elif kind == _DIGEST_RESOURCE:
+                self.stored_digest = block[start:end]
 
     def add_fields(self, block: bytes) -> None:
         """Reads an IPTC block. Raises ValueError at damage, and keeps the keywords before it."""
-        position = 0
-        while block.startswith(b"\x1c", position):
-            field, start = block[position + 1 : position + 3], position + 5
-            size = int.from_bytes(block[position + 3 : start])
-            if size & 0x8000:  # The size of the size.
-                start += size & 0x7FFF
-                size = int.from_bytes(block[position + 5 : start])
-            value, position = block[start : start + size], start + size
-            if position > len(block):
-                raise ValueError("a field is cut short")
+        end = 0
+        for whole, value in _fields(block):
+            field, end = whole[1:3], end + len(whole)
             if field == _CHARACTER_SET:
                 self.is_utf8 = value == _UTF8
             elif field == _KEYWORD and value.strip(b"\0 "):
                 self.values.append(value.rstrip(b"\0"))
             elif field[0] == _KEYWORD[0]:
                 self.others.setdefault(field[1], []).append(value)
-        if block[position:].strip(b"\0"):
-            raise ValueError("a field has no marker")
-        for content in (block, block[:position]):  # With its padding, and without.
-            self.digests.add(hashlib.md5(content, usedforsecurity=False).digest())
+        self.digests |= {_digest(block), _digest(block[:end])}  # With its padding, and without.
+
+
+def _resources(block: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Each resource's signature and number, and the span of its data, which follows its size."""
+    position = 0
+    while position + 12 <= len(block):
+        start = position + 6 + (block[position + 6] + 2) // 2 * 2 + 4  # A name, padded to even.
+        size = int.from_bytes(block[start - 4 : start])
+        yield block[position : position + 6], start, start + size
+        position = start + size + size % 2
+
+
+def _fields(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each field whole, and its value."""
+    position = 0
+    while block.startswith(b"\x1c", position):
+        size = int.from_bytes(block[position + 3 : (start := position + 5)])
+        if size & 0x8000:  # The size of the size.
+            start += size & 0x7FFF
+            size = int.from_bytes(block[position + 5 : start])
+        if start + size > len(block):
+            raise ValueError("a field is cut short")
+        yield block[position : (position := start + size)], block[start:position]
+    if block[position:].strip(b"\0"):
+        raise ValueError("a field has no marker")
+
+
+def _digest(block: bytes) -> bytes:
+    return hashlib.md5(block, usedforsecurity=False).digest()
+
+
+def edit(
+    block: bytes, known: list[str], renames: Mapping[str, str | None], tags: Sequence[str]
+) -> bytes:
+    """Photoshop's resources with IPTC's keywords renamed or removed, and `tags` added.
+
+    `known` are the photo's keywords. A digest that was current stays so, and any other as it is.
+    """
+    (record := Record()).add_resources(block)
+    spans = {kind: (start, end) for kind, start, end in _resources(block)}
+    if _IPTC_RESOURCE not in spans:
+        return block
+    start, end = spans[_IPTC_RESOURCE]
+    fields = _edited(list(_fields(block[start:end])), record, known, renames, tags)
+    if fields.rstrip(b"\0") == block[start:end].rstrip(b"\0"):
+        return block
+    if record.stored_digest in record.digests:
+        first, last = spans[_DIGEST_RESOURCE]
+        block = block[:first] + _digest(fields) + block[last:]
+    resource = len(fields).to_bytes(4) + fields + bytes(len(fields) % 2)
+    return block[: start - 4] + resource + block[end + (end - start) % 2 :]
+
+
+def _edited(
+    fields: list[tuple[bytes, bytes]],
+    record: Record,
+    known: list[str],
+    renames: Mapping[str, str | None],
+    tags: Sequence[str],
+) -> bytes:
+    items, present = list[bytes | str](), list[str]()  # Each a field as it was, or a new keyword.
+    for whole, value in fields:
+        names = []
+        if whole[1:3] == _KEYWORD:
+            copied, rest, codec = _find_copies([value.rstrip(b"\0")], known)
+            names = copied + _decode(record, rest, codec, "", [])
+        new = [_leaf(y) for x in names if (y := renames.get(collect.tag_key(x), x))]
+        is_same = renames.keys().isdisjoint(map(collect.tag_key, names))
+        items += [whole] if is_same else collect.lacking(present, new)
+        present += new
+    earlier = (n + 1 for n, x in enumerate(items) if isinstance(x, str) or x[1:3] <= _KEYWORD)
+    place = max(earlier, default=0)
+    items[place:place] = collect.lacking(present, map(_leaf, tags))
+    # A block that names no character set gets one only if that respells nothing in it.
+    values = [*record.values, *(x for key, xs in record.others.items() if key < 200 for x in xs)]
+    text = b" ".join(values).decode(errors="surrogateescape")
+    is_plain = text.isascii() and all(whole[1:3] != _CHARACTER_SET for whole, _ in fields)
+    if is_plain and not all(x.isascii() for x in items if isinstance(x, str)):
+        place = sum(whole[1:3] < _CHARACTER_SET for whole, _ in fields)
+        version = b"" if place else _field(b"\x01\x00", b"\0\4")
+        items.insert(place, version + _field(_CHARACTER_SET, _UTF8))
+    codec = "cp1252" if texts.is_windows(text) and not record.is_utf8 else "utf-8"
+
+    def encoded(tag: str) -> bytes:
+        cut = tag.encode(codec, "replace")[:_LONGEST].decode(codec, "ignore")
+        return _field(_KEYWORD, cut.encode(codec))
+
+    return b"".join(encoded(x) if isinstance(x, str) else x for x in items)
+
+
+def _field(number: bytes, value: bytes) -> bytes:
+    return b"\x1c" + number + len(value).to_bytes(2) + value
 
 
 def reconcile(

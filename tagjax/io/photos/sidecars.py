@@ -1,18 +1,23 @@
 """Which files make one photo, and under which names its sidecars stand."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from lxml import etree
+
 from tagjax.errors import InputError
 from tagjax.io import collect
-from tagjax.io.photos import embedded, images, json_sidecars, xmp
+from tagjax.io.photos import images, json_sidecars, tiff, xmp
 
-KINDS = ("xmp", "txt")
+_KINDS = {".xmp": "xmp", ".txt": "txt", ".caption": "txt", ".tags": "txt"}
+DUPLICATE = re.compile(r"(.+)_\d{2,}(\.\w+)\.xmp")  # darktable's, for a further version.
 _BESIDE_RAW = images.JPEG_SUFFIXES | images.HEIC_SUFFIXES
 _SAME_SHOT = (_BESIDE_RAW | images.RAW_SUFFIXES, {".tif", ".tiff"})
 
@@ -40,7 +45,11 @@ class Photo:
 
     def named(self, kind: str) -> list[str]:
         """The names of its sidecars of one kind, "xmp" or "txt"."""
-        return [name for name in self.sidecars if _split(name)[1] == "." + kind]
+        return [name for name in self.sidecars if kind_of(name) == kind]
+
+    def own(self, kind: str) -> list[str]:
+        """Those of them that are its alone, and so may be written."""
+        return [name for name in self.named(kind) if self.owns_stem or not self.is_short(name)]
 
     def is_short(self, sidecar: str) -> bool:
         """Whether a sidecar is named like `x.xmp` rather than `x.jpg.xmp`."""
@@ -48,65 +57,22 @@ class Photo:
 
     def described(self, sidecar: str) -> list[str]:
         """The image files that a sidecar of this name is about: one, or for `x.xmp` all of them."""
-        stem = _key(_split(sidecar)[0])
-        return [name for name in self.images if _key(name) == stem] or self.images[::-1]
+        stems = _key(_split(sidecar)[0]), _key(DUPLICATE.sub(r"\1\2", sidecar))
+        return [name for name in self.images if _key(name) in stems] or self.images[::-1]
 
-    def keywords(self, problems: list[str]) -> list[str]:
-        """The keywords in its XMP sidecars and image files. Damage is appended to `problems`."""
-        tags = []
-        for path in (self.folder / name for name in self.named("xmp")):
-            try:
-                tags += xmp.read(collect.read_file(path, xmp.MAX_BYTES), path, problems)
-            except InputError as error:
-                problems.append(str(error))
-        for name in self.images:
-            tags += embedded.read(self.folder / name, problems, tags)
-        return [
-            tag
-            for tag in dict.fromkeys(map(collect.tidy, tags))
-            if tag and not xmp.is_bookkeeping(tag)
-        ]
+    def packets(self, sidecar: str, problems: list[str]) -> list[etree._Element]:
+        """The root of one of its XMP sidecars, or none if that is blank or cannot be read."""
+        path = self.folder / sidecar
+        try:
+            return xmp.load(collect.read_file(path, tiff.MAX_BYTES), path, problems)
+        except InputError as error:
+            problems.append(str(error))
+            return []
 
 
-class Naming:
-    """Whether new sidecars are `x.xmp` or `x.jpg.xmp`: by a vote of the most similar photos."""
-
-    def __init__(self, photos: Iterable[Photo], kind: str) -> None:
-        self._kind = kind
-        # For each scope, how many photos have a short name, a long one, and any.
-        self._votes = collections.defaultdict[object, collections.Counter[str]](collections.Counter)
-        for photo in photos:
-            styles = {"short" if photo.is_short(x) else "long" for x in photo.named(kind)}
-            for scope in self._scopes(photo) if styles else ():
-                self._votes[scope].update([*styles, "any"])
-
-    def targets(self, photo: Photo) -> list[Path]:
-        """Every sidecar that the photo has, as each manager reads its own, and those it lacks.
-
-        `x.nef.xmp` is about that file alone, so `x.jpg` beside it needs `x.jpg.xmp`.
-        """
-        names = [n for n in photo.named(self._kind) if photo.owns_stem or not photo.is_short(n)]
-        covered = [photo.described(name)[0] for name in names if not photo.is_short(name)]
-        short, long = (False, bool(covered) and self._kind == "xmp") if names else self._vote(photo)
-        stems = [name for name in photo.images if long and name not in covered]
-        stems += [photo.stem] if short else []
-        return [photo.folder / name for name in (*names, *(f"{x}.{self._kind}" for x in stems))]
-
-    def _vote(self, photo: Photo) -> tuple[bool, bool]:
-        """Whether a photo with no sidecar gets a short name, and whether it gets long ones."""
-        if not photo.owns_stem:
-            return False, True
-        votes = next(filter(None, map(self._votes.get, self._scopes(photo))), collections.Counter())
-        short, long = (2 * votes[style] >= votes["any"] for style in ("short", "long"))
-        if self._kind == "txt":
-            return short, not short
-        # Lightroom reads only x.xmp, and only for a RAW file. darktable reads only x.nef.xmp.
-        return short and (photo.is_raw or not long), long
-
-    @staticmethod
-    def _scopes(photo: Photo) -> list[object]:
-        """The groups of photos that vote, from the narrowest to the whole collection."""
-        return [(photo.folder, photo.is_raw), photo.folder, photo.is_raw, None]
+def kind_of(name: str) -> str | None:
+    """The kind of sidecar that a file is by its name, "xmp" or "txt", if any."""
+    return _KINDS.get(_split(name)[1])
 
 
 def listing(folder: Path) -> tuple[list[Photo], list[str], list[str]]:
@@ -124,7 +90,7 @@ def listing(folder: Path) -> tuple[list[Photo], list[str], list[str]]:
         # Unlike the entry's own tests, these are simply false of a link to itself.
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
             subfolders.append(entry.name)
-        elif suffix[1:] in KINDS:
+        elif suffix in _KINDS:
             sidecars[_key(stem)].append(entry.name)
         elif suffix in images.SUFFIXES:
             image_names.append(entry.name)
@@ -132,7 +98,14 @@ def listing(folder: Path) -> tuple[list[Photo], list[str], list[str]]:
             others.append(entry.name)
     photos = _pair(folder, image_names)
     names = {_key(name) for name in image_names + others if "." in name}
-    json_files = json_sidecars.match(image_names, others)
+    for key in sorted(sidecars.keys() - names):
+        for name in sidecars[key]:
+            if (match := DUPLICATE.fullmatch(name)) and _key(match[1] + match[2]) in names:
+                source, version = xmp.peek(folder / name, ":DerivedFrom", "xmlns:darktable")
+                sidecars[_key(match[1] + match[2])] += [name] * bool(
+                    version and _key(source) != key
+                )
+    json_files = json_sidecars.match(folder, image_names, others)
     stems = collections.Counter(_key(photo.stem) for photo in photos)
     for photo in photos:
         stem = _key(photo.stem)
@@ -145,6 +118,18 @@ def listing(folder: Path) -> tuple[list[Photo], list[str], list[str]]:
                 photo.sidecars.remove(name)
                 photo.owns_stem = False
     return photos, subfolders, others
+
+
+def photo_finder(root: Path) -> Callable[[str], Photo]:
+    """From an image's path under `root` to its photo. It lists each folder once."""
+
+    @functools.cache
+    def listed(folder: Path) -> dict[str, Photo]:
+        with contextlib.suppress(InputError):
+            return {name: photo for photo in listing(folder)[0] for name in photo.images}
+        return {}
+
+    return lambda name: listed((x := root / name).parent).get(x.name) or Photo(x.parent, [x.name])
 
 
 def owner_finder(names: Iterable[str]) -> Callable[[str], str | None]:
@@ -162,9 +147,11 @@ def owner_finder(names: Iterable[str]) -> Callable[[str], str | None]:
 
 def _describes_another(photo: Photo, sidecar: str, names: set[str]) -> bool:
     """Whether `x.xmp` says that it is another file's. A RAW file that is gone was the same shot."""
-    suffix = xmp.described_suffix(photo.folder / sidecar)
+    declared, media = xmp.peek(photo.folder / sidecar, ":SidecarForExtension", "dc:format")
+    declared = declared or media.partition("/")[2] * media.startswith(("video/", "audio/"))
+    suffix = "." + declared.lstrip(".").lower()
     own = {_split(name)[1] for name in photo.images}
-    if suffix is None or suffix in own:
+    if not declared or suffix in own:
         return False
     is_same_shot = any(own | {suffix} <= kind for kind in _SAME_SHOT)
     return not is_same_shot or _key(photo.stem + suffix) in names

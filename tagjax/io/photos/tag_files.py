@@ -1,7 +1,7 @@
-"""An image's `.txt` file: tags separated by commas or lines, or else a caption or settings."""
+"""An image's text file: tags separated by commas or lines, or else a caption or settings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tagjax.errors import InputError
 from tagjax.io import collect, texts
@@ -20,8 +20,11 @@ _SETTING = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _DATA = re.compile(r"""\A\s*(?:\[?\s*\{\s*"|<\?xml)|^negative.prompt *:""", re.I | re.M)
-# An address, or the numbers of a bounding box.
-_DATA_LINE = re.compile(r"https?://\S+|(?:[-\d.e]++[ ,\t]++){4,}[-\d.e]+")
+# An address, a box's numbers with any label before or after them, or the header of DOTA's boxes.
+_DATA_LINE = re.compile(
+    r"https?://\S+|(?:[-\d.e]++[ ,\t]++){4,}[-\d.e]+|(?:imagesource|gsd):.*"
+    r"|(?:\D*[ ,;\t])?(?!(?:(?:19|20)\d\d\b\W*){4})(?:-?[\d.]++[ ,;\t]++){3}-?[\d.]++(?:[ ,;\t].*)?"
+)
 
 
 class CaptionError(InputError):
@@ -52,12 +55,7 @@ def add(data: bytes, name: object, tags: Sequence[str]) -> tuple[bytes, list[str
         separator = newline
     else:
         separator = "," if "," in body and ", " not in body else ", "
-    more = separator.join(texts.quote(tag, _SEPARATORS) for tag in added)
-    if texts.is_windows(text):
-        try:
-            more = more.encode("cp1252").decode("ascii", "surrogateescape")
-        except UnicodeError as error:
-            raise InputError(f"{name} cannot hold {more}; save it as UTF-8.") from error
+    more = _spelt(separator.join(texts.quote(tag, _SEPARATORS) for tag in added), text, name)
     joint = "" if not known else separator.removeprefix(",") if body[-1] == "," else separator
     edited = texts.encode(body + joint + more + (text[len(body) :] if text else "\n"), codec)
     try:
@@ -68,21 +66,35 @@ def add(data: bytes, name: object, tags: Sequence[str]) -> tuple[bytes, list[str
     raise InputError(f"{name} would no longer read as its tags with {', '.join(added)} added.")
 
 
-def remove(data: bytes, name: object, tags: Sequence[str]) -> bytes:
-    """The file without the last mention of each tag, and without its separator."""
+def rename(data: bytes, name: object, renames: Mapping[str, str | None]) -> bytes:
+    """The file with new names, or none, for the tags with these keys."""
     text, codec = texts.decode(data, name)
-    for key in map(collect.tag_key, tags):
-        listed = list(texts.items(_undivided(text), _SEPARATORS))
-        for index, (tag, (start, end)) in reversed(list(enumerate(listed))):
-            if collect.tag_key(texts.legible(tag)) == key:
-                if index:
-                    start = listed[index - 1][1][1]
-                elif len(listed) > 1:
-                    end = listed[1][1][0]
-                divider = _DIVIDER.search(text, start, end)
-                text = text[:start] + (divider[0] if divider else "") + text[end:]
-                break
+    taken = {key for key in map(collect.tag_key, read(data, name)) if key not in renames}
+    listed = list(texts.items(_undivided(text), _SEPARATORS))
+    for index, (tag, (start, end)) in reversed(list(enumerate(listed))):
+        if (key := collect.tag_key(texts.legible(tag))) not in renames:
+            continue
+        if (new := renames[key]) and collect.tag_key(new) not in taken:
+            taken.add(collect.tag_key(new))
+            end = start + len(text[start:end].rstrip())
+            text = text[:start] + _spelt(texts.quote(new, _SEPARATORS), text, name) + text[end:]
+            continue
+        if index:
+            start = listed[index - 1][1][1]
+        elif following := next(texts.items(_undivided(text[end:]), _SEPARATORS), None):
+            end += following[1][0]
+        divider = _DIVIDER.search(text, start, end)
+        text = text[:start] + (divider[0] if divider else "") + text[end:]
     return texts.encode(text, codec)
+
+
+def _spelt(more: str, text: str, name: object) -> str:
+    """`more` in the encoding of `text`."""
+    try:
+        is_windows = texts.is_windows(text)
+        return more.encode("cp1252").decode("ascii", "surrogateescape") if is_windows else more
+    except UnicodeError as error:
+        raise InputError(f"{name} cannot hold {more}; save it as UTF-8.") from error
 
 
 def _undivided(text: str) -> str:

@@ -7,17 +7,20 @@ three forms that tagjax reads: undeclared Windows-1252, UTF-8 that declares UTF-
 neither a byte-order mark nor a declaration.
 """
 
+import contextlib
+import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lxml import etree
 
 from tagjax.errors import InputError
 from tagjax.io import collect, texts
+from tagjax.io.photos.tiff import MAX_BYTES
 
-MAX_BYTES, _MAX_DEPTH = 64 << 20, 256
+_MAX_DEPTH = 256
 _IS_TOO_DEEP = etree.XPath(f"boolean({'/*' * (_MAX_DEPTH + 1)})")
 RDF_NAMESPACE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 RDF = f"{{{RDF_NAMESPACE}}}"
@@ -25,8 +28,6 @@ DARKTABLE_NAMESPACE = "http://darktable.sf.net/"
 CAMERA_RAW_NAMESPACE = "http://ns.adobe.com/camera-raw-settings/1.0/"  # Lightroom's edits.
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
-_FOR_EXTENSION = re.compile(r""":SidecarForExtension\s*(?:=\s*["']|>)\s*\.?(\w+)""")
-_MEDIA_TYPE = re.compile(r"""\bdc:format\s*(?:=\s*["']|>)\s*(\w+)/([\w.+-]+)""")
 # Without `huge_tree`, libxml2 refuses 10 MB of text, which a depth map or a mask can have.
 _PARSERS = {
     recover: etree.XMLParser(
@@ -38,13 +39,13 @@ _BOOKKEEPING = ("darktable|", "_digikam_internal_tags_|")
 
 
 class Property(NamedTuple):
-    """An XMP property that holds a list of keywords."""
+    """An XMP property that holds keywords."""
 
     prefix: str
     namespace: str
     name: str
     container: str = "Bag"
-    separator: str = "|"
+    separator: str = "|"  # Between the levels of a path. A list of flat keywords has none.
 
     @property
     def tag(self) -> str:
@@ -52,29 +53,79 @@ class Property(NamedTuple):
         return f"{{{self.namespace}}}{self.name}"
 
 
-SUBJECT = Property("dc", "http://purl.org/dc/elements/1.1/", "subject")
+_ACDSEE, _MICROSOFT = "http://ns.acdsee.com/iptc/1.0/", "http://ns.microsoft.com/photo/1.0/"
+_MWG = "http://www.metadataworkinggroup.com/schemas/regions/"
+SUBJECT = Property("dc", "http://purl.org/dc/elements/1.1/", "subject", "Bag", "")
 HIERARCHY = Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject")
 TAGS_LIST = Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq", "/")
-PROPERTIES = (SUBJECT, HIERARCHY, TAGS_LIST)
-_BY_TAG = {prop.tag: prop for prop in PROPERTIES}
-Entries = dict[Property, list[tuple[str, etree._Element]]]
+WINDOWS = Property("MicrosoftPhoto", _MICROSOFT, "LastKeywordXMP", "Bag", "/")
+SETS = Property("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets")
+ACDSEE = Property("acdsee", _ACDSEE, "keywords")
+CATEGORIES = Property("acdsee", _ACDSEE, "categories", "")  # A tree of XML, as a text.
+JOINED = Property("pdf", "http://ns.adobe.com/pdf/1.3/", "Keywords", "", "")  # One text.
+PEOPLE = Property("", "http://iptc.org/std/Iptc4xmpExt/2008-02-29/", "PersonInImage", "Bag", "")
+FACES = Property("mwg-rs", _MWG, "Name", "", "")
+LISTS = {x.tag: x for x in (SUBJECT, HIERARCHY, TAGS_LIST, WINDOWS, SETS, ACDSEE, CATEGORIES)} | {
+    JOINED.tag: JOINED,
+    "{http://ns.adobe.com/xap/1.0/}Keywords": JOINED,
+    WINDOWS.tag.replace("/}", "}"): WINDOWS,
+    "{http://ns.microsoft.com/expressionmedia/1.0/}CatalogSets": SETS,
+}
+_BY_TAG = LISTS | {PEOPLE.tag: PEOPLE}
+_REGIONS = {  # A property with regions -> the field that has a face's name.
+    f"{{{_MWG}}}Regions": FACES.tag,
+    "{http://ns.acdsee.com/regions/}Regions": "{http://ns.acdsee.com/regions/}Name",
+    "{http://ns.microsoft.com/photo/1.2/}RegionInfo": (
+        "{http://ns.microsoft.com/photo/1.2/t/Region#}PersonDisplayName"
+    ),
+}
+_EDITORS = tuple(f"{{{x}}}" for x in (DARKTABLE_NAMESPACE, CAMERA_RAW_NAMESPACE, TAGS_LIST[1]))
 
 
-def read(data: bytes, name: object, problems: list[str]) -> list[str]:
-    """A packet's keywords. A broken packet gives what can be salvaged, and a problem."""
+class Entry(NamedTuple):
+    """A text that holds keywords: that of an element, or of one of its attributes."""
+
+    prop: Property
+    text: str
+    holder: etree._Element
+    attribute: str = ""
+
+
+class Held(NamedTuple):
+    """The keywords of one file: as tagjax reads them, and by the list that holds them."""
+
+    every: tuple[str, ...] = ()
+    subject: tuple[str, ...] = ()
+    hierarchy: tuple[str, ...] = ()
+    tags_list: tuple[str, ...] = ()
+    windows: tuple[str, ...] = ()
+    iptc: tuple[str, ...] = ()
+    is_managed: bool = False  # Whether it shows that a photo manager has written its lists.
+
+    def is_edit_of(self, inside: Iterable[str]) -> bool:
+        """Whether this sidecar's writer knew the keywords `inside`, so deleted any it lacks."""
+        own = set(map(collect.tag_key, self.every))
+        return self.is_managed or not own.isdisjoint(map(collect.tag_key, inside))
+
+
+def load(data: bytes, name: object, problems: list[str]) -> list[etree._Element]:
+    """A packet's root, or none if it is blank. A broken one is salvaged, and is a problem."""
     text, _ = decode(data, name)
-    if is_blank(text):
-        return []
     try:
-        return keywords(lists(parse(text, name)))
+        return [] if is_blank(text) else [parse(text, name)]
     except InputError as error:
         whole_tags = _BARE_AMPERSAND.sub("&amp;", text[text.find("<") : text.rfind(">") + 1])
         try:
-            salvaged = keywords(lists(parse(whole_tags, name, recover=True)))
+            root = parse(whole_tags, name, recover=True)
         except InputError:
             raise error from None
-        problems.append(f"{str(error).rstrip('.')}; keywords salvaged: {len(salvaged)}.")
-        return salvaged
+        problems.append(f"{str(error).rstrip('.')}; keywords salvaged: {len(held(root).every)}.")
+        return [root]
+
+
+def read(data: bytes, name: object, problems: list[str]) -> list[str]:
+    """A packet's keywords."""
+    return list(held(*load(data, name, problems)).every)
 
 
 def decode(data: bytes, name: object) -> tuple[str, str]:
@@ -88,19 +139,13 @@ def decode(data: bytes, name: object) -> tuple[str, str]:
         raise InputError(f"{name} is not text in {codec}, as it declares.") from error
 
 
-def described_suffix(path: Path) -> str | None:
-    """The suffix of the file that a sidecar says it describes, such as ".mov", if it says so.
-
-    Every folder's listing asks this, so the text is searched and not parsed.
-    """
-    try:
+def peek(path: Path, *names: str) -> list[str]:
+    """Some properties of a sidecar. Every folder's listing asks this, so it is not parsed."""
+    text = ""
+    with contextlib.suppress(InputError):
         text, _ = decode(collect.read_file(path, MAX_BYTES), path)
-    except InputError:
-        return None
-    if declared := _FOR_EXTENSION.search(text):
-        return "." + declared[1].lower()
-    media = _MEDIA_TYPE.search(text)
-    return "." + media[2] if media and media[1] in ("video", "audio") else None
+    found = (re.search(rf"""{name}\s*(?:=\s*["']|>)\s*([^"<]*?)\s*["'<]""", text) for name in names)
+    return [match[1] if match else "" for match in found]
 
 
 def is_blank(text: str) -> bool:
@@ -126,57 +171,92 @@ def parse(text: str, name: object, recover: bool = False) -> etree._Element:
     return root
 
 
-def descriptions(root: etree._Element) -> list[etree._Element]:
+def descriptions(*roots: etree._Element) -> list[etree._Element]:
     """The image's `rdf:Description` elements. Nested ones describe a face or a source file."""
-    return [child for rdf in root.iter(RDF + "RDF") for child in rdf.iterchildren(etree.Element)]
+    found = (rdf for root in roots for rdf in root.iter(RDF + "RDF"))
+    return [child for rdf in found for child in rdf.iterchildren(etree.Element)]
 
 
-def entries(root: etree._Element) -> Entries:
-    """Each list's values, and the list item, property or description that holds each."""
-    found: Entries = {prop: [] for prop in PROPERTIES}
-    for description in descriptions(root):
-        for tag in filter(_BY_TAG.__contains__, description.keys()):
-            found[_BY_TAG[tag]].append((description.get(tag), description))
-        for element in description:
-            if prop := _BY_TAG.get(element.tag):
-                items = [x for container in element for x in container if x.tag == RDF + "li"]
-                found[prop] += [(_value(item), item) for item in items or [element]]
+def values(*roots: etree._Element) -> dict[str, str]:
+    """The text of each property, by its name without a prefix."""
+    found: dict[Any, str] = {}
+    for each in descriptions(*roots):
+        found |= dict(each.items()) | {x.tag: _value(x) for x in each.iterchildren(etree.Element)}
+    return {str(name).rpartition("}")[2]: text.strip() for name, text in found.items()}
+
+
+def entries(*roots: etree._Element) -> list[tuple[Entry, list[str]]]:
+    """Each text that holds keywords, and those keywords."""
+    found = [(x, _split(x)) for each in descriptions(*roots) for x in _entries(each)]
+    # digiKam separates a path with "/"; the other lists tell where a slash belongs to a name.
+    sure = (tag for x, tags in found if x.prop in (SUBJECT, HIERARCHY) for tag in tags)
+    if spelt := {tag.replace("/", "|"): tag for tag in sure if "/" in tag}:
+        for entry, tags in found:
+            if entry.prop not in (SUBJECT, HIERARCHY):
+                tags[:] = (spelt.get(tag, tag) for tag in tags)
     return found
+
+
+def _entries(description: etree._Element) -> Iterator[Entry]:
+    for tag in filter(_BY_TAG.__contains__, description.keys()):
+        yield Entry(_BY_TAG[tag], description.get(tag, ""), description, tag)
+    for element in description:
+        if prop := _BY_TAG.get(element.tag):
+            items = [x for container in element for x in container if x.tag == RDF + "li"]
+            yield from (Entry(prop, _value(item), item) for item in items or [element])
+        for region in (
+            element.iter(etree.Element) if (name := _REGIONS.get(element.tag, "")) else ()
+        ):
+            kind = name.replace("}Name", "}Type")
+            if (region.get(kind) or region.findtext(kind)) not in ("Focus", "BarCode"):
+                yield from (Entry(FACES, _value(y), y) for y in region if y.tag == name)
+                yield from [Entry(FACES, x, region, name)] if (x := region.get(name)) else ()
 
 
 def _value(item: etree._Element) -> str:
     if not len(item):
         return item.text or ""
-    qualified = item.find(f".//{RDF}value")
-    return "".join((item if qualified is None else qualified).itertext())
+    qualified = next(item.iter(RDF + "value"), item)
+    return "".join(qualified.itertext())
 
 
-def lists(root: etree._Element) -> Entries:
-    """The keywords in each list, and the elements that hold them."""
-    found = {
-        prop: [(collect.tidy(value), item) for value, item in listed if value.strip()]
-        for prop, listed in entries(root).items()
-    }
-    if not found[TAGS_LIST]:
-        return found
-    # digiKam separates a path with "/"; the other lists tell where a slash belongs to a name.
-    spelt = {tag.replace("|", "/"): tag for tag, _ in found[SUBJECT] + found[HIERARCHY]}
-    found[TAGS_LIST] = [
-        (spelt.get(tag, tag.replace("/", "|")), item) for tag, item in found[TAGS_LIST]
-    ]
-    return found
+def _split(entry: Entry) -> list[str]:
+    tags = [entry.text.replace(entry.prop.separator or "|", "|")]
+    if entry.prop == JOINED and entry.holder.tag != RDF + "li":
+        tags = texts.split(entry.text, ";" if ";" in entry.text else ",")
+    elif entry.prop == CATEGORIES:
+        tags, path = [], list[str]()
+        for closing, marks, name in re.findall("<(/?)Category(?!ies)([^<>]*)>([^<]*)", entry.text):
+            path = path[:-1] if closing else [*path, html.unescape(name).strip()]
+            tags += ["|".join(path)] if "1" in marks else []
+    return [tag for tag in map(collect.tidy, tags) if tag]
 
 
-def keywords(found: Entries) -> list[str]:
-    """The keywords of all `lists`, except a photo manager's internal paths and their components."""
-    listed = {prop: [tag for tag, _ in pairs] for prop, pairs in found.items()}
-    every = [tag for tags in listed.values() for tag in tags]
-    if internal := list(filter(is_bookkeeping, every)):
-        made = components(internal) - components(tag for tag in every if tag not in internal)
-        listed[SUBJECT] = [tag for tag in listed[SUBJECT] if collect.tag_key(tag) not in made]
-    return list(
-        dict.fromkeys(tag for tags in listed.values() for tag in tags if tag not in internal)
-    )
+def held(*roots: etree._Element) -> Held:
+    """The keywords of some packets, less a manager's internal paths and their components."""
+    lists: dict[Property, list[str]] = {prop: [] for prop in (*_BY_TAG.values(), FACES)}
+    has_subject = False
+    for entry, tags in entries(*roots):
+        lists[entry.prop] += tags
+        has_subject |= entry.prop == SUBJECT
+    flat, paths = lists[SUBJECT], lists[HIERARCHY] + lists[TAGS_LIST]
+    if internal := list(filter(is_bookkeeping, flat + paths)):
+        made = components(internal) - components(x for x in flat + paths if x not in internal)
+        flat = [tag for tag in flat if collect.tag_key(tag) not in made]
+    # The next few are mostly copies, which a manager leaves stale, so they only stand in.
+    every = flat + paths + ([] if has_subject or paths else lists[JOINED])
+    every += [] if lists[TAGS_LIST] else lists[WINDOWS] + lists[SETS] + lists[CATEGORIES]
+    names = (x for each in descriptions(*roots) for x in (*each.keys(), *(y.tag for y in each)))
+    is_managed = bool(lists[HIERARCHY]) or (has_subject and not lists[SUBJECT])
+    is_managed = is_managed or any(str(name).startswith(_EDITORS) for name in names)
+    main = (tuple(lists[prop]) for prop in (SUBJECT, HIERARCHY, TAGS_LIST, WINDOWS))
+    every += lists[ACDSEE] + lists[PEOPLE] + lists[FACES]
+    return Held._make((usable(every), *main, (), is_managed))
+
+
+def usable(tags: Iterable[str]) -> tuple[str, ...]:
+    """The tags, tidied, and less the blank ones and a manager's own."""
+    return tuple(x for x in dict.fromkeys(map(collect.tidy, tags)) if x and not is_bookkeeping(x))
 
 
 def components(tags: Iterable[str]) -> set[str]:

@@ -45,6 +45,10 @@ def absorb(catalogue: Catalogue, history: History, prefix: str = "") -> None:
             ours = [image for image in here if image.is_present == is_present]
             matches = identity.match((x for x in theirs if x.id not in ids), ours)
             ids |= {image.id: ours[place].id for place, image in matches.items()}
+        remembered = {ids[x.id]: x.memory for x in theirs if x.id in ids and x.memory.files}
+        catalogue.put_images(
+            replace(x, memory=remembered[x.id], files_stamp="") for x in here if x.id in remembered
+        )
         missing = [image for image in theirs if image.id not in ids]
         fresh = itertools.count(max((image.id for image in here), default=0) + 1)
         ids |= {image.id: next(fresh) for image in missing}
@@ -79,9 +83,9 @@ def _of_copy(history: History, root: Path, images: Sequence[Image]) -> History:
     def is_copied(change: Change) -> bool:
         if change.image not in here:
             return False
-        if change.state == "undone":
+        tags = [each.tag for each in change.added if each.origin != "removed"]
+        if change.state == "undone" or not tags:
             return collect.is_file(path := root / change.name) and file_digest(path) == change.after
-        tags = [each.tag for each in change.added]
         return len(collect.lacking(here[change.image].tags, tags)) < len(tags)
 
     def cut(step: Step) -> Step:

@@ -6,15 +6,32 @@ import os
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tagjax import types
 from tagjax.io import collect, sources
+from tagjax.io.photos import sidecars
 from tagjax.library import tag_lists
 from tagjax.library.catalogue import scan, state
-from tagjax.library.catalogue.records import Image, Pair, Settings, Step, Suggestion, Written
+from tagjax.library.catalogue.records import (
+    CHOSEN,
+    Image,
+    Pair,
+    Settings,
+    Step,
+    Suggestion,
+    Written,
+)
 from tagjax.library.catalogue.state import ACCEPTED, Answer, State
 from tagjax.library.catalogue.store import Catalogue
+
+
+class OutOfStep(NamedTuple):
+    """The tags on which the files of a photo disagree, by the images' ids."""
+
+    lost: dict[int, list[str]]  # It was moved without the file that has them.
+    behind: dict[int, list[str]]  # They were added inside the image, and no sidecar has them.
+    stale: dict[int, list[str]]  # They were deleted, and a sidecar still has them.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +45,7 @@ class Library:
         settings: The remembered flags, with those that were given.
         images: In the order of `collection`.
         collection: Their tags, as the files have them now.
-        journal: The tags that tagjax has written, and not undone.
+        journal: The tags that tagjax has written and removed, and not undone.
         state: The answers.
         revision: The catalogue's, when they were read.
     """
@@ -81,23 +98,37 @@ class Library:
     @functools.cached_property
     def written(self) -> dict[Pair, Written]:
         """The tags that are there because tagjax wrote them. A table's are in another file."""
-        exists = functools.cache(os.path.exists)
-        return {
-            pair: x
-            for x in self.journal
-            if (pair := (x.image, collect.tag_key(x.tag))) in self.in_source
-            or (not self.is_folder and x.state == "done" and (not x.table or exists(x.table)))
-        }
+        rows = self._last_rows.items()
+        return {pair: x for pair, x in rows if x.origin in CHOSEN and pair in self._present}
 
     @functools.cached_property
     def given(self) -> set[Pair]:
-        """The tags that a person put in the source."""
-        return self.in_source - self.written.keys()
+        """The tags that a person put in the source, less those removed from a table since."""
+        given, key = self.in_source - self.written.keys(), self.state.key
+        return given - {x for x in given - self._present if (x[0], key(x[1])) not in self.in_files}
 
     @functools.cached_property
     def in_files(self) -> set[Pair]:
         """The tags that the images have, with merged tags as one."""
-        return self.merged(self.in_source | self.written.keys())
+        return self.merged(self._present)
+
+    @functools.cached_property
+    def _last_rows(self) -> dict[Pair, Written]:
+        """The journal's last word on each pair. A copy does not change whose tag it is."""
+        exists, rows = functools.cache(os.path.exists), dict[Pair, Written]()
+        for x in self.journal:
+            last = rows.get(pair := (x.image, collect.tag_key(x.tag)))
+            holds = self.is_folder or (x.state == "done" and (not x.table or exists(x.table)))
+            if holds and not (x.origin == "copied" and last and last.origin in CHOSEN):
+                rows[pair] = x
+        return rows
+
+    @functools.cached_property
+    def _present(self) -> set[Pair]:
+        if self.is_folder:
+            return self.in_source
+        removed = {pair for pair, x in self._last_rows.items() if x.origin == "removed"}
+        return (self.in_source | self._last_rows.keys()) - removed
 
     @functools.cached_property
     def excluded(self) -> set[str]:
@@ -134,6 +165,8 @@ class Library:
     def unanswered(self, unless: set[Pair]) -> list[Suggestion]:
         """The suggestions for the images in scope that nobody has answered, less those `unless`."""
         now, ignored = self.state, self.state.ignored | self.excluded
+        if removed := {now.key(x.tag) for x in self.journal if x.origin == "removed"}:
+            ignored |= removed - {key for _, key in self.in_files}  # Renamed, or removed from all.
         names = {tag: (self.spelt(tag), now.key(tag)) for tag in {x.tag for x in self.suggested}}
         found: dict[Pair, Suggestion] = {}
         for row in self.suggested:
@@ -153,6 +186,33 @@ class Library:
             and pair not in self.state.kept
         ]
 
+    def tags_by_image(self) -> dict[int, list[str]]:
+        """Each image's tags, as its own files spell them."""
+        found = {image.id: list(image.tags) for image in self.images}
+        for (image, _), x in self._last_rows.items() if not self.is_folder else ():
+            rest = collect.lacking([x.tag], found.get(image, ()))
+            found[image] = rest if x.origin == "removed" else [*rest, x.tag]
+        return found
+
+    def out_of_step(self) -> OutOfStep:
+        """Where the files of the photos in scope disagree."""
+        found = OutOfStep({}, {}, {})
+        for image in (x for x in self.in_scope.values() if x.memory.owed or x.memory.deleted):
+            owed = [x for x in image.memory.owed if not self._is_rejected(image.id, x)]
+            lost = collect.lacking(image.tags, owed)
+            in_xmp = [
+                x for name, x in image.memory.files.items() if sidecars.kind_of(name) == "xmp"
+            ]
+            behind = collect.lacking([*lost, *(tag for x in in_xmp for tag in x.every)], owed)
+            lists = lost, behind if in_xmp else [], _deleted_in(image, True)
+            for by_image, tags in zip(found, lists, strict=True):
+                by_image.update({image.id: tags} if tags else {})
+        return found
+
+    def deleted_inside(self) -> set[int]:
+        """The images in scope that have a deleted keyword in some file that is not a sidecar."""
+        return {x.id for x in self.in_scope.values() if x.memory.deleted and _deleted_in(x, False)}
+
     def tag_checksums(self) -> dict[int, int]:
         """For each image, a number that changes with the tags that a person gave it."""
         sums = dict.fromkeys((image.id for image in self.images), 0)
@@ -171,8 +231,21 @@ class Library:
     def with_steps(self, unsaved: Iterable[Step] = ()) -> "Library":
         """The same files, with the catalogue's steps as they are now, and perhaps some more."""
         revision = self.revision[0], self.catalogue.revision()[1]
-        now = state.replay([*self.catalogue.steps(until=revision[1]), *unsaved])
-        return dataclasses.replace(self, state=now, revision=revision)
+        steps = self.catalogue.steps(until=revision[1])
+        if images := [image for image in self.images if image.memory.deleted]:
+            key = state.replay(steps).key  # A tag that is there under a merged name is not deleted.
+            steps += (
+                Step("", "removed", (image.id,), (tag,), time=time)
+                for image in images
+                for tag, _, time in image.memory.deleted
+                if key(tag) not in map(key, image.tags)
+            )
+            steps.sort(key=lambda step: step.time)
+        return dataclasses.replace(self, state=state.replay([*steps, *unsaved]), revision=revision)
+
+    def _is_rejected(self, image: int, tag: str) -> bool:
+        answer = self.state.answers.get((image, self.state.key(tag)))
+        return answer is not None and answer.kind == "no"
 
     def _pairs(self, tags: types.Tags) -> set[Pair]:
         keys, (rows, columns) = list(self.spellings), tags.nonzero()
@@ -195,16 +268,31 @@ def read(catalogue: Catalogue, source: Path | str, scope: str, settings: Setting
     return library.with_steps()
 
 
+def _deleted_in(image: Image, is_sidecar: bool) -> list[str]:
+    files = image.memory.files.items()
+    tags = [
+        tag for name, x in files if bool(sidecars.kind_of(name)) == is_sidecar for tag in x.every
+    ]
+    return collect.lacking(collect.lacking((x.tag for x in image.memory.deleted), tags), tags)
+
+
 def _note_removals(library: Library) -> None:
-    """A tag that comes back, as when a sidecar was away, was not deleted after all."""
+    """Those that went unseen by the merge, as with a whole sidecar. One may come back."""
+    explained = {
+        (x.id, collect.tag_key(tag))
+        for x in library.images
+        for tag in (*x.memory.owed, *(each.tag for each in x.memory.deleted))
+    }
     catalogue, readable = library.catalogue, {x.id for x in library.images if not x.problems}
     noted, gone, back = catalogue.step_ids("removed "), [], []
-    for x in library.journal:
+    for x in (x for x in library.journal if x.origin in CHOSEN):
         name = f"removed {x.change} {(key := collect.tag_key(x.tag))}"
         if (x.image, key) in library.in_source:
             back += [name] * (name in noted)
         elif x.state == "done" and not x.table and x.image in readable and name not in noted:
-            gone.append(Step(name, "removed", (x.image,), (x.tag,)))
+            gone += [Step(name, "removed", (x.image,), (x.tag,))] * (
+                (x.image, key) not in explained
+            )
     if gone or back:
         with catalogue.transaction():
             if catalogue.revision()[0] == library.revision[0]:

@@ -201,7 +201,7 @@ class Folder:
             runs += [Run(x.id, time, "finished" if is_finished else "running") for x in edits[:1]]
             for x in edits:
                 before, mark = _inflated(x, path), states.get(x.id, "planned")
-                if x.kind in sidecars.KINDS:
+                if x.kind in ("xmp", "txt"):
                     was = x.image or owner_of(x.name) or owner_of(_moved_to(x, root, own)) or x.name
                     image = self._id(x.image_id or was, x.digest)
                     file, pairs = (x.name, image, was), [(image, tag) for tag in x.tags]

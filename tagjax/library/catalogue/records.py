@@ -1,7 +1,7 @@
 """What a catalogue holds, as typed records. Their fields' names are part of its format."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,10 +11,39 @@ from tagjax.io import layouts
 
 METHOD, BACKBONE = "blend", "dinov2_small"  # The defaults.
 Pair: TypeAlias = tuple[int, str]  # An image's id and a tag's key.
-# Who chose a tag that tagjax wrote: a person who saw it, one who accepted it unseen, or nobody.
-Origin: TypeAlias = Literal["person", "bulk", "unattended"]
+# Who chose a tag that tagjax wrote: a person who saw it, one who accepted it unseen, or nobody. Or
+# else the image had it already, in another file or by another name; or it was taken off.
+Origin: TypeAlias = Literal["person", "bulk", "unattended", "copied", "removed"]
+CHOSEN = ("person", "bulk", "unattended")
 ChangeState: TypeAlias = Literal["planned", "done", "undoing", "undone", "set aside"]
 RunState: TypeAlias = Literal["running", "partial", "finished"]
+
+
+class Said(NamedTuple):
+    """The keywords of one of a photo's files: all of them, and those of XMP's three main lists."""
+
+    every: tuple[str, ...] = ()
+    subject: tuple[str, ...] = ()
+    hierarchy: tuple[str, ...] = ()
+    tags_list: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()  # The image's, which a sidecar lacks though its writer saw them.
+
+
+class Deletion(NamedTuple):
+    """A keyword that was taken off a photo. It stays off, even if another of its files has it."""
+
+    tag: str
+    by: str  # The file or the change that did it, and with which it ends. With none it lasts.
+    time: float
+
+
+class Memory(NamedTuple):
+    """What a photo's files said when they were last read, and what has happened to them."""
+
+    files: Mapping[str, Said] = {}  # By their `merging.ending`.
+    deleted: tuple[Deletion, ...] = ()
+    owed: tuple[str, ...] = ()  # To its sidecars: lost in a move, or added inside the image.
+    changes: Mapping[str, str] = {}  # The states of tagjax's own, by their ids.
 
 
 class Image(msgspec.Struct, gc=False):
@@ -31,6 +60,7 @@ class Image(msgspec.Struct, gc=False):
     camera: dict[str, Any] = {}  # `context.camera_fields`.
     problems: tuple[str, ...] = ()  # What was skipped or salvaged in reading its tags.
     captions: tuple[str, ...] = ()  # Its text files that hold no tags.
+    memory: Memory = Memory()
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,15 +82,16 @@ def new_step(kind: str, pairs: Iterable[tuple[int, str]] = ()) -> Step:
 
 
 class Run(NamedTuple):
-    """One `apply`. It is "running" until it ends, and "partial" if a file could not be written."""
+    """A command that writes: "running" until it ends, and "partial" if it skipped a file."""
 
     id: str
     time: float
     state: RunState
+    command: str = "apply"  # Or "rename", or "remove".
 
 
 class Added(NamedTuple):
-    """A tag that a change gave to an image."""
+    """A tag that a change gave to an image, or with the origin "removed" took off it."""
 
     image: int
     tag: str
@@ -72,11 +103,11 @@ class Change(msgspec.Struct, frozen=True):
 
     id: str
     run: str
-    kind: str  # "xmp", "txt", or a table's suffix.
-    name: str  # A sidecar's path from the library's folder, or a table's absolute path.
-    image: int | None  # A sidecar's,
+    kind: str  # "xmp", "txt", "jpeg", or a kind of table.
+    name: str  # A photo's file's path from the library's folder, or a table's absolute path.
+    image: int | None  # A photo's file's,
     image_name: str  # and what that was called at the time.
-    before: bytes | None  # Deflated. None if the file is new.
+    before: bytes | None  # As `places.packed` gives it. None if the file is new.
     after: str  # SHA-256.
     state: ChangeState = "planned"
     added: tuple[Added, ...] = ()

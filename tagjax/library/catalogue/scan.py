@@ -1,9 +1,10 @@
 """Bringing the catalogue's images up to date with the disk. Only changed files are read."""
 
+import collections
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,11 +16,12 @@ from tagjax import types
 from tagjax.io import collect, layouts, sources
 from tagjax.io.photos import context, folders, sidecars
 from tagjax.library import cache
-from tagjax.library.catalogue import identity
-from tagjax.library.catalogue.records import Image
+from tagjax.library.catalogue import identity, merging
+from tagjax.library.catalogue.records import Image, Memory
 from tagjax.library.catalogue.store import Catalogue
 
 T = TypeVar("T")
+_Read = tuple[sidecars.Photo, folders.Reading]
 _THREADS, _SAMPLE = 4, 30
 
 
@@ -32,34 +34,38 @@ class Scan(NamedTuple):
 
 def scan(catalogue: Catalogue, source: Path | str, layout: layouts.Layout) -> Scan:
     """Reads `source`, and records its images under the ids that they had."""
-    known, root = catalogue.images(), sources.root_of(source)
-    at = {image.name: image for image in known if image.is_present}
+    edition, root = catalogue.revision()[0], sources.root_of(source)
+    at = {image.name: image for image in catalogue.images() if image.is_present}
+
+    def recorded(found: list[Image], read: dict[int, _Read]) -> list[Image]:
+        is_same = len(found) == len(at) and all(image == at.get(image.name) for image in found)
+        return found if is_same and not read else _record(catalogue, root, found, read, edition)
+
     if isinstance(source, Path) and source.is_dir():
-        problems: list[str] = []
+        problems, read, states = list[str](), dict[int, _Read](), catalogue.states()
         photos = folders.walk(source, problems)
         found = _with_pixels(source, [name for name, _ in photos], at)
-        pairs = zip(_shown(found, "Reading tags"), photos, strict=True)
-        found = [_with_tags(image, photo) for image, (_, photo) in pairs]
+        for row, (_, photo) in enumerate(_shown(photos, "Reading tags")):
+            image, others = found[row], [*photo.images[1:], *photo.sidecars, *photo.json_files]
+            stamp = _files_stamp(image, photo.folder, others)
+            # A problem may pass with no change to any file, and its text has a path in it.
+            is_known = stamp and stamp == image.files_stamp and not image.problems
+            if not is_known or image.memory.changes != states.get(image.id, {}):
+                earlier = [*image.tags, *(x.tag for x in image.memory.deleted)]
+                read[row] = photo, folders.read_tags(photo, earlier)
+                found[row] = replace(image, files_stamp=stamp, camera=context.camera_fields(photo))
+        found = recorded(found, read)
         problems += (problem for image in found for problem in image.problems)
         captions = [path for image in found for path in image.captions]
         tagged = {image.name: list(image.tags) for image in found}
-        collection = folders.as_collection(source, tagged, layout, problems, captions)
-    else:
-        collection = sources.read(source, layout)
-        names = collection.images
-        found = _with_pixels(root, names, at) if root else [Image(0, name) for name in names]
-        found = [_with_camera(image, root) for image in found] if root else found
-        pairs_ = zip(found, tags_by_image(collection), strict=True)
-        found = [replace(image, tags=tags) for image, tags in pairs_]
-    if len(found) != len(at) or any(image != at.get(image.name) for image in found):
-        found = _record(catalogue, root, found)
-    return Scan(found, collection)
-
-
-def tags_by_image(collection: types.Collection) -> list[tuple[str, ...]]:
-    """Each image's tags, in the collection's spelling."""
-    names = [collection.vocabulary[tag] for tag in collection.tags.indices.tolist()]
-    return [tuple(names[a:b]) for a, b in itertools.pairwise(collection.tags.indptr.tolist())]
+        return Scan(found, folders.as_collection(source, tagged, layout, problems, captions))
+    collection = sources.read(source, layout)
+    found = [Image(0, name) for name in collection.images]
+    if root:
+        find = sidecars.photo_finder(root)
+        found = [_with_camera(x, root, find) for x in _with_pixels(root, collection.images, at)]
+    pairs = zip(found, types.names(collection), strict=True)
+    return Scan(recorded([replace(image, tags=tags) for image, tags in pairs], {}), collection)
 
 
 def resembles(root: Path, names: Sequence[str], images: Iterable[Image]) -> bool:
@@ -108,25 +114,22 @@ def _files_stamp(image: Image, folder: Path, others: Sequence[str]) -> str:
     return "" if "?" in "".join(stamps) else hashlib.blake2b(state, digest_size=8).hexdigest()
 
 
-def _with_camera(image: Image, root: Path) -> Image:
+def _with_camera(image: Image, root: Path, find: Callable[[str], sidecars.Photo]) -> Image:
     stamp = _files_stamp(image, root, [])
     if not image.fingerprint or (stamp and stamp == image.files_stamp):
         return image
-    return replace(image, files_stamp=stamp, camera=context.camera_fields(root / image.name))
+    return replace(image, files_stamp=stamp, camera=context.camera_fields(find(image.name)))
 
 
-def _with_tags(image: Image, photo: sidecars.Photo) -> Image:
-    others = [*photo.images[1:], *photo.sidecars, *photo.json_files]
-    stamp = _files_stamp(image, photo.folder, others)
-    # A problem may pass with no change to any file, and its text has a path in it.
-    if stamp and stamp == image.files_stamp and not image.problems:
-        return image
-    tags, problems, captions = map(tuple, folders.read_tags(photo))
-    image = replace(image, camera=context.camera_fields(photo.folder / photo.images[0]))
-    return replace(image, files_stamp=stamp, tags=tags, problems=problems, captions=captions)
+def _record(
+    catalogue: Catalogue,
+    root: Path | None,
+    found: list[Image],
+    read: dict[int, _Read],
+    edition: int,
+) -> list[Image]:
+    """The images under their ids, with what was `read` of some merged into what was known."""
 
-
-def _record(catalogue: Catalogue, root: Path | None, found: list[Image]) -> list[Image]:
     def is_same_picture(old: Image, new: Image) -> bool:
         assert root
         if old.name != new.name and collect.is_file(root / old.name):  # Its JPEG has joined it.
@@ -139,9 +142,39 @@ def _record(catalogue: Catalogue, root: Path | None, found: list[Image]) -> list
         fresh = itertools.count(max(known, default=0) + 1)
         ids = [matches[row].id if row in matches else next(fresh) for row in range(len(found))]
         found = [replace(image, id=id_) for image, id_ in zip(found, ids, strict=True)]
+        states, names = catalogue.states(), {image.name for image in found}
+        last = {row: matches[row].memory if row in matches else Memory() for row in read}
+        news = {x for row in read for x in merging.unsettled(last[row], states[ids[row]])}
+        own = collections.defaultdict(list)
+        for change in catalogue.changes(ids=news):
+            own[change.image].append(change)
+        for row, (photo, reading) in read.items():
+            old, image = matches.get(row), found[row]
+            left = _left(root, old, image, photo, names) if old and root else ()
+            tags, memory = merging.merge(
+                last[row], photo, reading, left, states[image.id], own[image.id]
+            )
+            notes = {"problems": tuple(reading.problems), "captions": tuple(reading.captions)}
+            found[row] = replace(image, tags=tags, memory=memory, **notes)
         lost = [replace(known[id_], is_present=False) for id_ in known.keys() - set(ids)]
-        catalogue.put_images(image for image in found + lost if image != known.get(image.id))
+        # What was read while tagjax was writing may be out of date, so it is read again next time.
+        stale = (
+            {ids[row] for row in read} & known.keys() if catalogue.revision()[0] != edition else ()
+        )
+        catalogue.put_images(x for x in found + lost if x != known.get(x.id) and x.id not in stale)
     return found
+
+
+def _left(root: Path, old: Image, new: Image, photo: sidecars.Photo, names: set[str]) -> set[str]:
+    """The files that a photo has moved without. A manager may have made new ones in their place."""
+    if old.is_present and old.name == new.name:
+        return set()
+    files = (*photo.images, *photo.sidecars, *photo.json_files)
+    left = old.memory.files.keys() - {merging.ending(name, photo.stem) for name in files}
+    stem, _, suffix = old.name.rpartition(".")
+    if old.name not in names and stem != new.name.rpartition(".")[0]:
+        left |= {x for x in old.memory.files if collect.is_file(root / (stem + x))} - {f".{suffix}"}
+    return left
 
 
 def _shown(items: Sequence[T], title: str) -> Iterable[T]:

@@ -16,7 +16,7 @@ CREATE TABLE images (
     is_present INTEGER NOT NULL,
     fingerprint BLOB NOT NULL,
     files_stamp TEXT NOT NULL,
-    contents TEXT NOT NULL  -- JSON: its tags, camera fields, problems and captions.
+    contents TEXT NOT NULL  -- JSON: its tags, camera fields, problems, captions and memory.
 );
 
 -- What the owner has said. It only grows, and the answers are its replay.
@@ -33,7 +33,8 @@ CREATE INDEX steps_by_time ON steps (time);
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     time REAL NOT NULL,
-    state TEXT NOT NULL CHECK (state IN ('running', 'partial', 'finished'))
+    state TEXT NOT NULL CHECK (state IN ('running', 'partial', 'finished')),
+    command TEXT NOT NULL
 );
 CREATE TABLE changes (
     number INTEGER PRIMARY KEY,
@@ -52,7 +53,7 @@ CREATE TABLE added (
     change TEXT NOT NULL REFERENCES changes (id) ON DELETE CASCADE,
     image INTEGER NOT NULL REFERENCES images,
     tag TEXT NOT NULL,
-    origin TEXT NOT NULL CHECK (origin IN ('person', 'bulk', 'unattended'))
+    origin TEXT NOT NULL CHECK (origin IN ('person', 'bulk', 'unattended', 'copied', 'removed'))
 );
 CREATE INDEX added_by_change ON added (change);
 

@@ -19,6 +19,7 @@ from tagjax.library.catalogue.records import (
     Facts,
     History,
     Image,
+    Memory,
     Run,
     Seen,
     Step,
@@ -26,7 +27,7 @@ from tagjax.library.catalogue.records import (
     Written,
 )
 
-_Contents = tuple[tuple[str, ...], dict[str, Any], tuple[str, ...], tuple[str, ...]]
+_Contents = tuple[tuple[str, ...], dict[str, Any], tuple[str, ...], tuple[str, ...], Memory]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -125,7 +126,7 @@ class Catalogue(Database):
 
     def put_run(self, run: Run) -> None:
         """Adds a run, or sets its state."""
-        statement = "INSERT INTO runs VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = ?"
+        statement = "INSERT INTO runs VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET state = ?"
         self.write(statement, [(*run, run.state)])
 
     def changes(self, runs: Iterable[str] = (), ids: Iterable[str] = ()) -> list[Change]:
@@ -162,8 +163,16 @@ class Catalogue(Database):
                 self.write("UPDATE changes SET state = ? WHERE id = ?", rows)
                 self.next_edition()
 
+    def states(self) -> dict[int, dict[str, str]]:
+        """For each image, the states of the changes to its files that are not undone."""
+        found = collections.defaultdict[int, dict[str, str]](dict)
+        query = "SELECT image, id, state FROM changes WHERE state != 'undone' ORDER BY number"
+        for image, id_, state in self.read(query):
+            found[image][id_] = state
+        return found
+
     def earlier(self, name: str, before: bytes | None) -> bytes | None:
-        """The bytes that a change replaced in the file `name`, or None if it made the file."""
+        """What a change kept of the file `name`, inflated, or None if it made the file."""
         try:
             return None if before is None else zlib.decompress(before)
         except (zlib.error, TypeError) as error:

@@ -1,11 +1,13 @@
 """Add the tags that you accepted.
 
-It only adds tags, to sidecar files or to a new table, and never touches an
-image. Suggestions that nobody has looked at are added only with --all or
---min_confidence, and are never learnt from.
+It writes sidecar files or a new table, and touches an image only with
+--to=embedded. It also gives a sidecar the tags that were added inside its
+image, or lost in a move. Suggestions that nobody has looked at are added only
+with --all or --min_confidence, and are never learnt from.
 """
 
 import argparse
+from typing import Any
 
 from tagjax.errors import InputError
 from tagjax.library import exports
@@ -20,15 +22,32 @@ def add_flags(parser: flags.Parser) -> None:
     about = "Also add the unanswered suggestions that are this sure, from 0 to 1."
     unseen.add_argument("--min_confidence", metavar="C", type=float, help=about)
     parser.flag("--accepted", "FILE", "A table of answers, such as edited suggestions.", flags.path)
+    about = (
+        "Also take a keyword that you deleted from one of a photo's files out of its sidecars. "
+        "With --to=embedded, give each JPEG exactly its photo's tags."
+    )
+    parser.add_argument("--sync", action="store_true", help=about)
+    add_writing(parser)
+
+
+def add_writing(parser: flags.Parser) -> None:
+    """Where a command writes, and whether."""
     parser.add_argument(
         "--to",
-        choices=("xmp", "txt", "csv", "jsonl"),
-        help="Sidecars of this kind, or a new table of all tags. By default, as SOURCE has them.",
+        choices=("xmp", "txt", "embedded", "csv", "jsonl"),
+        help="Sidecars of this kind, the JPEGs themselves, or a new table of all tags. By default, "
+        "sidecars or a table, as SOURCE has them.",
     )
     parser.flag("--out", "DIR", "The folder for that table. Default: the last --out.", flags.path)
     about = "Change the images of a table's test split too."
     parser.add_argument("--include_test", action="store_true", help=about)
     parser.add_argument("--dry_run", action="store_true", help="Say what would change, and stop.")
+
+
+def writing(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The values of those flags. A DIR that stands for the source is the default for --out."""
+    out = arguments.out or (arguments.source if exports.marker_in(arguments.source) else None)
+    return {x: getattr(arguments, x) for x in ("to", "include_test", "dry_run")} | {"out": out}
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -41,9 +60,6 @@ def run(arguments: argparse.Namespace) -> None:
                 f"{(path := source / exports.SUGGESTIONS)} has been edited or cut short; add its "
                 f"rows with --accepted={path}, or move it away."
             )
-        out = arguments.out or (source if marker else None)
-        options = {"accepted": arguments.accepted, "to": arguments.to, "dry_run": dry_run}
-        done = apply.apply(
-            library, least=least, out=out, include_test=arguments.include_test, **options
-        )
+        options = {"accepted": arguments.accepted, "sync": arguments.sync, **writing(arguments)}
+        done = apply.apply(library, least=least, **options)
     output.report(done)

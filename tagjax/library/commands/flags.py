@@ -42,13 +42,12 @@ class Parser(argparse_flags.ArgumentParser):
         self.exit(2, f"tagjax: {message[0].upper()}{message[1:]}; see `{self.prog} --help`.\n")
 
 
-def add_source(parser: Parser, has_catalogue: bool = True) -> None:
+def add_source(parser: Parser) -> None:
     """SOURCE, how to read it, and where its catalogue is."""
     about = "A folder of images, or a table of tags (CSV, TSV, JSON, Parquet, XLSX)."
     parser.add_argument("source", metavar="SOURCE", type=_source, help=about)
-    if has_catalogue:
-        about = "Keep the library's catalogue in this file, and not in your data folder."
-        parser.flag("--catalogue", "FILE", about, path)
+    about = "Keep the library's catalogue in this file, and not in your data folder."
+    parser.flag("--catalogue", "FILE", about, path)
     group = parser.add_argument_group("for a SOURCE that can be read in two ways")
     for flag, value, about in [
         ("--tag_separator", "TEXT", "What stands between tags, such as '|' or ' '. Default: ';'."),

@@ -28,7 +28,7 @@ def json_lines(records: Iterable[object]) -> None:
 
 
 def report(done: Report) -> None:
-    """Prints what `apply` or `undo` did, and exits with status 1 if it is unfinished."""
+    """Prints what a command that writes did, and exits with status 1 if it is unfinished."""
     warn(done.problems)
     print(*done.lines, sep="\n")
     if done.unfinished:

@@ -10,14 +10,15 @@ from absl import logging
 from tagjax import __version__
 from tagjax.library.commands.flags import Parser
 
-_COMMANDS = "review", "suggest", "status", "apply", "undo", "search", "evaluate", "fit", "tags"
+_COMMANDS = "review suggest status apply rename remove undo search evaluate fit tags"
 _ABOUT = """Completes the tags of your images, in your own words.
 
   tagjax review ~/Pictures     answer in a browser; it learns as you go
   tagjax apply ~/Pictures      add the tags that you accepted
   tagjax undo ~/Pictures
 
-Only apply and undo write to your collection, and never to an image."""
+Only apply, rename, remove and undo write to your collection, and to an image
+only with --to=embedded."""
 
 
 def parse_flags(argv: list[str]) -> argparse.Namespace:
@@ -25,7 +26,7 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
     parser = Parser(prog="tagjax", description=_ABOUT, epilog="More: tagjax COMMAND --help")
     parser.add_argument("--version", action="version", version=f"tagjax {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name in _COMMANDS:
+    for name in _COMMANDS.split():
         module = importlib.import_module(f"{__package__}.{name}")
         about = inspect.getdoc(module) or ""
         made = subparsers.add_parser(name, help=about.partition("\n")[0], description=about)

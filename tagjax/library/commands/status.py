@@ -12,9 +12,17 @@ from typing import Any
 
 import msgspec
 
+from tagjax.io.photos import passed_over
 from tagjax.library.catalogue.library import Library
+from tagjax.library.catalogue.records import CHOSEN
 from tagjax.library.commands import flags, output
 from tagjax.reports.wording import counted
+
+_OUT_OF_STEP = {
+    "lost": "{} of {}, moved without a sidecar; `apply` restores what it had",
+    "behind": "{} added inside {}, and not in the sidecar; `apply` adds what it lacks",
+    "stale": "{} deleted from {}, and still in a sidecar; `apply --sync` brings it into line",
+}
 
 
 def add_flags(parser: flags.Parser) -> None:
@@ -36,7 +44,7 @@ def _status(library: Library) -> dict[str, Any]:
     facts, runs = catalogue.facts(), catalogue.runs()
     tags = [pair for pair in library.in_source if pair[0] in scope]
     answers = [x.kind for pair, x in library.state.answers.items() if pair[0] in scope]
-    origins = [x.origin for x in library.written.values() if x.image in scope]
+    origins: list[str] = [x.origin for x in library.written.values() if x.image in scope]
     last = runs and datetime.datetime.fromtimestamp(runs[0].time).isoformat(" ", "minutes")
     return {
         "source": str(library.given_source),
@@ -47,14 +55,19 @@ def _status(library: Library) -> dict[str, Any]:
         "vocabulary": len({key for _, key in tags}),
         "tags": len(tags),
         "completeness": facts.outcome.completeness,
-        "written": {x: origins.count(x) for x in ("person", "bulk", "unattended")},
+        "written": {x: origins.count(x) for x in CHOSEN},
         "answers": {x: answers.count(x) for x in ("yes", "no", "bulk", "removed")},
         "accepted": len(library.accepted(library.in_files)),
         "suggestions": len(library.unanswered(library.in_files)),
         "doubtful": len(library.doubtful()),
         "changed": _changed(library) if facts.outcome.inputs else None,
+        "out_of_step": {
+            kind: {scope[image].name: tags for image, tags in found.items()}
+            for kind, found in library.out_of_step()._asdict().items()
+        },
         "applies": len(runs),
         "last_apply": last or None,
+        "last_command": runs[0].command if runs else None,
         "settings": msgspec.to_builtins(facts.settings),
     }
 
@@ -86,11 +99,16 @@ def _lines(status: dict[str, Any]) -> Iterator[tuple[str, str]]:
         )
     names = {"bulk": "accepted in bulk", "removed": "deleted from a file", "person": "seen by you"}
     yield "Answers", _listed(status["answers"], names)
-    undo = status["applies"] and f"; `undo` takes back the apply of {status['last_apply']}"
+    last = f"{status['last_command']} of {status['last_apply']}"
+    undo = status["applies"] and f"; `undo` takes back the {last}"
     yield "Written", _listed(status["written"], names) + (undo or "")
     waiting = {x: status[x] for x in ("accepted", "suggestions", "doubtful")}
     names = {"accepted": "accepted, to apply", "suggestions": "suggested, to review"}
     yield "Waiting", _listed(waiting, names, "; ")
+    for kind, found in status["out_of_step"].items():
+        if found:
+            tags = counted(sum(map(len, found.values())), "tag")
+            yield kind.title(), _OUT_OF_STEP[kind].format(tags, passed_over.listed(list(found)))
     if changed is None:
         yield "Changed", f"Nothing has been learnt yet: {output.command('review', source)}"
     else:

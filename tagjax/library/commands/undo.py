@@ -1,7 +1,7 @@
-"""Take back the last apply; again, the one before.
+"""Take back the last apply, rename or remove; again, the one before.
 
-A file that has not changed since gets its bytes back. From one that has, only
-the tags that apply added are removed.
+A file that has not changed since gets its bytes back. In one that has, only
+the tags that the command added or removed are put back as they were.
 """
 
 import argparse

@@ -1,150 +1,246 @@
-"""From the tags that each image is to gain to the edits of files that add them."""
+"""From the tags that each image is to gain and lose to the edits of its sidecars and its JPEG."""
 
 import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from lxml import etree
+
 from tagjax.errors import InputError
 from tagjax.io import collect
-from tagjax.io.photos import keyword_lists, new_sidecars, sidecars, tag_files, xmp, xmp_edits
+from tagjax.io.collect import tag_key
+from tagjax.io.photos import embedded, folders, images, sidecars, tag_files, tiff, xmp
 from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Added, Image, Pair
+from tagjax.library.catalogue.records import Added, Change, Image
 from tagjax.library.writing import places
+from tagjax.library.writing.formats import jpeg_edits, keyword_lists, new_sidecars, xmp_edits
+from tagjax.library.writing.formats.keyword_lists import Setting
+from tagjax.library.writing.formats.naming import Naming
+from tagjax.reports.wording import counted
 from tagjax.types import Collection
 
-MAX_BYTES = {"xmp": xmp.MAX_BYTES, "txt": tag_files.MAX_BYTES}  # Of a sidecar that tagjax reads.
+MAX_BYTES = {"xmp": tiff.MAX_BYTES, "txt": tag_files.MAX_BYTES}  # Of a sidecar that tagjax reads.
+Renames = Mapping[str, str | None]  # A keyword's key -> its new name, or None to remove it.
 
 
 class Edit(NamedTuple):
     """A change to one file."""
 
     path: Path
-    # The file's bytes, empty if it is new -> its new bytes, and the tags that they add.
+    # The file's bytes, empty if it is new -> its new bytes, and the tags that they add and remove.
     add: Callable[[bytes], tuple[bytes, list[Added]]]
-    image: Image | None = None  # That of a sidecar.
+    image: Image | None = None  # That of a sidecar or a JPEG.
+    kind: str = "table"  # Or "xmp", "txt" or "jpeg".
 
 
-def of_sidecars(
-    library: Library, kind: str | None, additions: Sequence[Added], problems: list[str]
-) -> tuple[str, list[Edit]]:
-    """The kind of sidecar, which by default is the library's usual one, and the edits.
+def of_photos(
+    library: Library,
+    to: str | None,
+    rows: Sequence[Added],
+    renames: Mapping[int, Renames],
+    problems: list[str],
+) -> list[Edit]:
+    """The edits that carry out `rows`, and the `renames` in each image's files.
 
-    Running an edit appends to `problems` the tags that a photo manager will misread.
+    `to` is "xmp", "txt" or "embedded", and by default the library's usual kind of sidecar. Running
+    an edit appends to `problems` what its owner should know of it.
     """
     if (root := library.root) is None:
         raise InputError(f"{library.source} has no files to put sidecars beside; use --to=csv.")
-    if not additions:
-        return kind or "xmp", []
-    written, unfinished = _earlier_work(library, additions)
-    photos = _photos(root, library.collection.images, unfinished)
-    kind = kind or _usual_kind(photos.values(), library.collection)
-    naming, spellings = sidecars.Naming(photos.values(), kind), library.spellings
-    refused, edits = collections.defaultdict(set), []
+    if not (rows or renames):
+        return []
+    photos = _photos(library, root)
+    kind = "xmp" if to == "embedded" else to or _usual_kind(photos.values(), library.collection)
+    naming = functools.cache(functools.partial(Naming, photos.values()))
+    wanted = collections.defaultdict[int, list[Added]](list, {x: [] for x in renames})
+    for row in rows:
+        wanted[row.image].append(row)
+    rejected = collections.defaultdict[int, set[str]](set)
     for (id_, key), answer in library.state.answers.items():
         if answer.kind in ("no", "removed"):
-            refused[id_].add(key)
-    for id_, tags in _by_image(additions).items():
+            rejected[id_].add(key)
+    edits, others = [], 0
+    for id_, its_rows in wanted.items():
         image = library.in_scope[id_]
-        if (photo := photos.get(image.name)) is None:
-            edits.append(Edit(path := root / image.name, functools.partial(_refuse_missing, path)))
+        if not collect.is_file(path := root / image.name):
+            edits.append(Edit(path, functools.partial(_refuse_missing, path)))
             continue
-        for path in naming.targets(photo):
-            new = [x for x in tags if path not in written.get((id_, collect.tag_key(x)), ())]
-            if kind == "xmp":
-                add = functools.partial(_add_xmp, photo, path, new, refused[id_], problems)
-            else:  # Managers list the end of a path as a flat keyword too, where this one does.
-                ends = (collect.tag_key(tag_lists.leaf(tag)) for tag in new)
-                flat = [spellings[x] for x in ends if x in spellings and x not in refused[id_]]
-                add = functools.partial(tag_files.add, name=path, tags=new + flat)
-            edits += [Edit(path, functools.partial(_with_origins, add, tags), image)] * bool(new)
-    return kind, edits
+        writer = _Writer(
+            image, photos[id_], its_rows, renames.get(id_, {}), rejected[id_], problems
+        )
+        edits += writer.edits(naming, kind, to == "embedded", library.spellings)
+        others += to == "embedded" and bool(its_rows) and not is_jpeg(image.name)
+    if others:
+        problems.append(
+            f"Only JPEGs are written into; sidecars serve {counted(others, 'other photo')}."
+        )
+    return edits
 
 
-def _by_image(additions: Iterable[Added]) -> dict[int, dict[str, Added]]:
-    found = collections.defaultdict[int, dict[str, Added]](dict)
-    for each in additions:
-        found[each.image][each.tag] = each
-    return found
+def is_jpeg(name: str) -> bool:
+    """Whether a file is named as a JPEG."""
+    return name[name.rfind(".") :].lower() in images.JPEG_SUFFIXES
 
 
-def _with_origins(
-    add: Callable[[bytes], tuple[bytes, list[str]]], wanted: dict[str, Added], data: bytes
-) -> tuple[bytes, list[Added]]:
-    """The flat tag that a path brings along has the path's origin."""
-    by_key = {collect.tag_key(tag_lists.leaf(tag)): x for tag, x in wanted.items()}
-    by_key |= {collect.tag_key(tag): x for tag, x in wanted.items()}
-    edited, tags = add(data)
-    return edited, [by_key[collect.tag_key(tag)]._replace(tag=tag) for tag in tags]
+def reverse(change: Change, path: Path, data: bytes) -> bytes:
+    """A file that was edited after a change, less the tags that it added and with those removed."""
+    renames = {tag_key(x.tag): None for x in change.added if x.origin != "removed"}
+    tags = [x.tag for x in change.added if x.origin == "removed"]
+    if change.kind == "jpeg":
+        return jpeg_edits.edit(
+            data, path, renames, tags, Setting(inherited=[x.tag for x in change.added])
+        )
+    if change.kind == "txt":
+        return tag_files.add(tag_files.rename(data, path, renames), path, tags)[0]
+    return keyword_lists.add(xmp_edits.rename(data, path, renames), path, tags)[0]
 
 
-def _earlier_work(
-    library: Library, additions: Sequence[Added]
-) -> tuple[dict[Pair, set[Path]], set[Path]]:
-    """What earlier applies mean for this one.
+@dataclasses.dataclass
+class _Writer:
+    """The edits of one photo's files. That of its JPEG runs first."""
 
-    First, for each pair that an image still has, the sidecars that `apply` has put it in. If one of
-    them lacks it now, the owner has deleted it there. Second, the sidecars that an unfinished apply
-    made, which say nothing of how the owner names them.
-    """
-    wanted = {(x.image, collect.tag_key(x.tag)) for x in additions} & library.written.keys()
-    done = [x for x in library.journal if x.state == "done" and not x.table]
-    ids = {x.change for x in done if (x.image, collect.tag_key(x.tag)) in wanted}
-    finder, written, unfinished = places.Finder(library), collections.defaultdict(set), set()
-    for change in library.catalogue.changes(ids=ids):
-        if path := finder.place(change):
-            for image, tag, _ in change.added:
-                written[image, collect.tag_key(tag)].add(path)
-            if change.before is None:
-                unfinished.add(path)
-    return {pair: written[pair] for pair in wanted}, unfinished
+    image: Image
+    photo: sidecars.Photo
+    rows: list[Added]
+    renames: Renames
+    rejected: set[str]
+    problems: list[str]
+    is_refused: bool = False  # Whether the JPEG turned out not to take its keywords.
 
+    def __post_init__(self) -> None:
+        self._tags = [x.tag for x in self.rows if x.origin != "removed"]
+        self._removed = [x.tag for x in self.rows if x.origin == "removed"]
+        gone = {tag_key(x.tag) for x in self.image.memory.deleted} | self.renames.keys()
+        self._deleted = gone - {tag_key(y) for x in self._tags for y in (x, tag_lists.leaf(x))}
 
-def _add_xmp(
-    photo: sidecars.Photo,
-    path: Path,
-    tags: Sequence[str],
-    unwanted: set[str],
-    problems: list[str],
-    data: bytes,
-) -> tuple[bytes, list[str]]:
-    others = dataclasses.replace(photo, images=[]).keywords([])
-    inside = [new_sidecars.of_image(photo.folder / x, others) for x in photo.described(path.name)]
-    shared = [x for x in photo.named("xmp") if photo.is_short(x) and not data]
-    properties = [x for name in shared for x in new_sidecars.of_sidecar(photo.folder / name)]
-    properties += [x for each in inside for x in each.properties]
-    held = [each.keywords for each in inside]
-    edited, added = xmp_edits.add(data, path, tags, others, held, unwanted, properties)
-    if any(mark in tag for tag in added for mark in ",/"):
-        root = xmp.parse(xmp.decode(edited, path)[0], path)
-        problems += keyword_lists.misreadings(tag_lists.without_leaves(added), root)
-    return edited, added
+    def edits(
+        self,
+        naming: Callable[[str], Naming],
+        kind: str,
+        is_embedded: bool,
+        known: Mapping[str, str],
+    ) -> list[Edit]:
+        """A rename or a removal edits the files that have the tag. If one of them cannot be edited,
+        an XMP sidecar overrules it. New tags go to all the usual sidecars."""
+        photo, first = self.photo, self.photo.images[0]
+        files = folders.read_tags(photo, self.image.tags).files if self.renames else {}
+        holders = {name for name, held in files.items() if self._changes(held.every)}
+        is_adding = bool(self._tags and not self._removed)
+        has_jpeg = is_embedded and is_jpeg(first) and (is_adding or first in holders)
+        kinds = {name: x for x in ("xmp", "txt") for name in photo.own(x) if name in holders}
+        is_overruled = bool(self._removed and (holders - {*kinds, first * has_jpeg} or not holders))
+        kind, spare = kind if is_adding else "xmp", set()
+        for name in (path.name for path in naming(kind).targets(photo)):
+            is_needed = name in photo.sidecars or not has_jpeg or photo.described(name)[0] != first
+            if (is_adding or is_overruled) and is_needed:
+                kinds[name] = kind
+            elif has_jpeg and self.rows and name not in kinds:
+                kinds[name] = kind
+                spare.add(name)
+
+        def run(name: str, kind: str, data: bytes) -> tuple[bytes, list[Added]]:
+            path = photo.folder / name
+            if name in spare and not self.is_refused:
+                return data, []
+            if kind == "jpeg":
+                return self._jpeg(path, data)
+            if kind == "txt":
+                return self._text(path, data, known)
+            return self._xmp(path, data, is_overruled or (self.is_refused and bool(self._removed)))
+
+        every = {first: "jpeg"} | kinds if has_jpeg else kinds
+        return [
+            Edit(photo.folder / name, functools.partial(run, name, kind), self.image, kind)
+            for name, kind in every.items()
+        ]
+
+    def _changes(self, tags: Iterable[str]) -> list[str]:
+        return [tag for tag in tags if self.renames.get(tag_key(tag), tag) != tag]
+
+    def _xmp(self, path: Path, data: bytes, overrules: bool) -> tuple[bytes, list[Added]]:
+        photo = self.photo
+        beside = {name: photo.packets(name, []) for name in photo.named("xmp")}
+        others = xmp.held(*(root for roots in beside.values() for root in roots)).every
+        inside = [embedded.Contents(photo.folder / x) for x in photo.described(path.name)]
+        properties: list[etree._Element] = []
+        if not data.strip():
+            for each in (x for x in inside if x.problems):
+                collect.read_file(each.path)  # A sidecar must not hide what cannot be opened.
+            hidden = (x for x in beside if inside[0].path.name in photo.described(x))
+            properties += (y for x in hidden for y in new_sidecars.of_packets(beside[x]))
+            properties += (x for each in inside for x in new_sidecars.of_image(each))
+        held = [each.keywords([*others, *self.image.tags, *self._deleted]) for each in inside]
+        copies = (x.tag for x in self.rows if x.origin == "copied")
+        own = xmp.held(*beside.get(path.name, ())).every
+        must_list = overrules or bool(not self._removed and collect.lacking(own, copies))
+        setting = Setting(held, others, properties, self.rejected, self._deleted, must_list)
+        before = keyword_lists.held(data, path).every if self.renames else ()
+        edited = xmp_edits.rename(data, path, self.renames) if self.renames else data
+        edited, added = keyword_lists.add(edited, path, self._tags, setting)
+        if any(mark in tag for tag in self._tags for mark in ",/"):
+            tags = tag_lists.without_leaves(self._tags)
+            self.problems += keyword_lists.misreadings(tags, keyword_lists.held(edited, path))
+        return edited, self._rows(before, added, self._removed if overrules else ())
+
+    def _text(self, path: Path, data: bytes, known: Mapping[str, str]) -> tuple[bytes, list[Added]]:
+        """Managers list the end of a path as a flat keyword too, where this library does."""
+        ends = (tag_key(tag_lists.leaf(tag)) for tag in self._tags)
+        flat = [known[x] for x in ends if x in known and x not in self.rejected]
+        edited = tag_files.rename(data, path, self.renames) if self.renames else data
+        edited, added = tag_files.add(edited, path, self._tags + flat)
+        return edited, self._rows(tag_files.read(data, path), added)
+
+    def _jpeg(self, path: Path, data: bytes) -> tuple[bytes, list[Added]]:
+        known = [*self.image.tags, *(x.tag for x in self.image.memory.deleted)]
+        setting = Setting(inherited=known, rejected=self.rejected, deleted=self._deleted)
+        try:
+            edited = jpeg_edits.edit(data, path, self.renames, self._tags, setting)
+        except InputError as error:
+            self.is_refused = True
+            self.problems.append(f"{error} It is left as it is, and its sidecar serves.")
+            return data, []
+        before, after = (embedded.Contents(path, x).keywords(known).every for x in (data, edited))
+        return edited, self._rows(before, collect.lacking(before, after))
+
+    def _rows(
+        self, before: Sequence[str], added: Sequence[str], overruled: Sequence[str] = ()
+    ) -> list[Added]:
+        """What an edit did. The flat tag that a path brings along has the path's origin."""
+        wanted = [x for x in self.rows if x.origin != "removed"]
+        origins = {tag_key(tag_lists.leaf(x.tag)): x.origin for x in wanted}
+        origins |= {tag_key(x.tag): x.origin for x in wanted}
+        changed = self._changes(before)
+        names = [name for tag in changed if (name := self.renames[tag_key(tag)])]
+        kept = [tag for tag in before if tag not in changed]
+        new = collect.lacking(kept, [*names, *added, *map(tag_lists.leaf, names)])
+        removed = collect.lacking(kept, [*changed, *overruled])
+        return [Added(self.image.id, tag, "removed") for tag in removed] + [
+            Added(self.image.id, tag, origins.get(tag_key(tag), "copied")) for tag in new
+        ]
 
 
 def _refuse_missing(path: Path, _: bytes) -> tuple[bytes, list[Added]]:
     raise InputError(f"There is no image {path} to put a sidecar beside.")
 
 
-def _photos(root: Path, images: Sequence[str], unseen: set[Path]) -> dict[str, sidecars.Photo]:
-    """The photo of each image that has a file, less the `unseen` sidecars."""
+def _photos(library: Library, root: Path) -> dict[int, sidecars.Photo]:
+    """Each image's files, less its captions and the sidecars that an unfinished run made.
 
-    @functools.cache
-    def listed(folder: Path) -> dict[str, sidecars.Photo]:
-        photos = sidecars.listing(folder)[0] if os.path.isdir(folder) else []  # noqa: PTH112
-        for photo in photos:
-            photo.sidecars = [name for name in photo.sidecars if folder / name not in unseen]
-        return {name: photo for photo in photos for name in photo.images}
-
-    paths = {image: root / image for image in images}
-    return {
-        image: photo
-        for image, path in paths.items()
-        if (photo := listed(path.parent).get(path.name))
-    }
+    Those say nothing of how the owner names sidecars, and the run may have made only some.
+    """
+    ids = {x.change for x in library.journal if not x.is_finished and not x.table}
+    finder, find = places.Finder(library), sidecars.photo_finder(root)
+    made = (finder.place(x) for x in library.catalogue.changes(ids=ids) if x.before is None)
+    unseen = {str(path) for path in made} | {x for image in library.images for x in image.captions}
+    photos = {image.id: find(image.name) for image in library.images}
+    for photo in photos.values():
+        photo.sidecars = [x for x in photo.sidecars if f"{photo.folder}{os.sep}{x}" not in unseen]
+    return photos
 
 
 def _usual_kind(photos: Iterable[sidecars.Photo], collection: Collection) -> str:

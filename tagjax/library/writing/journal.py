@@ -10,8 +10,7 @@ import hashlib
 import os
 import time
 import uuid
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from tagjax.io import collect, files
 from tagjax.io.photos import passed_over
 from tagjax.library.catalogue.database import StorageError
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Change, ChangeState, Run, new_step
+from tagjax.library.catalogue.records import Added, Change, ChangeState, Run, new_step
 from tagjax.library.catalogue.store import Catalogue
 from tagjax.library.writing import edits, places, user_files
 from tagjax.library.writing.edits import Edit
@@ -32,11 +31,12 @@ from tagjax.library.writing.user_files import Draft, StoppedError, Target
 from tagjax.reports.wording import counted
 
 BATCH = 100  # Files that are open at once. macOS allows a process 256.
+_BATCH_BYTES = 64 << 20  # Of the files in a batch, which are held in memory.
 _SYNCS = 8  # At once. A file system commits them together, and a share overlaps their round trips.
 
 
 class Report(NamedTuple):
-    """What `apply` or `undo` did, for the user to read."""
+    """What a command that writes did, for the user to read."""
 
     lines: list[str]  # For standard output.
     problems: list[str]  # For standard error.
@@ -46,7 +46,8 @@ class Report(NamedTuple):
 class Outcome(NamedTuple):
     """What became of the edits."""
 
-    added: dict[Path, list[str]]  # The files that were changed, and the tags that each gained.
+    run: str
+    changed: dict[Path, Sequence[Added]]  # The files, and the tags that each gained and lost.
     refused: list[str]  # Why each file that cannot take its tags was skipped.
     failed: list[str]  # Why each other file could not be written.
 
@@ -59,14 +60,12 @@ class _Ready(NamedTuple):
 
 @contextlib.contextmanager
 def locked(library: Library) -> Iterator[Library]:
-    """Keeps out other applies and undos, and settles any that a kill has left half done."""
+    """Keeps out other commands that write, and settles any that a kill has left half done."""
     catalogue = library.catalogue
     try:
         lock = filelock.FileLock(f"{catalogue.path}.lock", timeout=0).acquire()
     except filelock.Timeout as error:
-        raise InputError(
-            f"Another apply or undo is at work on {library.source}; wait for it."
-        ) from error
+        raise InputError(f"Another command is at work on {library.source}; wait for it.") from error
     with lock:
         if catalogue.revision()[0] != library.revision[0]:
             library = library.again()
@@ -74,35 +73,39 @@ def locked(library: Library) -> Iterator[Library]:
         yield library.again() if settled else library.with_steps()
 
 
-def write(library: Library, kind: str, planned: list[Edit], dry_run: bool) -> Outcome:
-    """Carries out the edits, as one run. That of an apply which was cut short goes on."""
-    outcome, limit = Outcome({}, [], []), edits.MAX_BYTES.get(kind, collect.MAX_BYTES)
+def write(library: Library, command: str, planned: list[Edit], dry_run: bool) -> Outcome:
+    """Carries out the edits, as one run. That of the same command, if it was cut short, goes on."""
     catalogue, bundle_around = library.catalogue, functools.cache(passed_over.bundle_around)
-    prefix, run = str(library.root).rstrip(os.sep) + os.sep, _begin(catalogue)
+    prefix, run = str(library.root).rstrip(os.sep) + os.sep, _begin(catalogue, command)
+    outcome = Outcome(run.id, {}, [], [])
 
     def prepare(edit: Edit, target: Target) -> Iterator[_Ready]:
         if edit.image and (bundle := bundle_around(target.folder)):
             raise InputError(
                 f"{bundle} belongs to a photo manager; export the photos, or use --to=csv."
             )
+        limit = edits.MAX_BYTES.get(edit.kind, collect.MAX_BYTES)
         before = user_files.current(edit.path, limit)
         after, added = edit.add(before or b"")
         if len(after) > limit:
             raise InputError(f"{edit.path} would pass the limit of {limit >> 20} MiB.")
-        if after == (before or b""):
+        # A sidecar that overrules a removed tag as it is goes in the journal too, to record that.
+        if after == (before or b"") and not any(row.origin == "removed" for row in added):
             return
         file: tuple[str, int | None, str] = str(edit.path), None, ""
         if edit.image:
             name = str(edit.path).removeprefix(prefix).replace(os.sep, "/")
             file = name, edit.image.id, edit.image.name
-        packed = None if before is None else zlib.compress(before)
+        packed = None if before is None else places.packed(edit.kind, before, after)
         digest = hashlib.sha256(after).hexdigest()
-        change = Change(uuid.uuid4().hex, run.id, kind, *file, packed, digest, added=tuple(added))
+        change = Change(
+            uuid.uuid4().hex, run.id, edit.kind, *file, packed, digest, added=tuple(added)
+        )
         with skipping(outcome.failed):
             user_files.check_writable(target)
             yield _Ready(edit.path, change, Draft(target, before, after, change.id))
 
-    shown = tqdm(planned, "Adding tags", delay=2, leave=False, disable=None, unit="file")
+    shown = tqdm(planned, "Writing tags", delay=2, leave=False, disable=None, unit="file")
     try:
         for batch in _batches(shown):
             ready: list[_Ready] = []
@@ -110,13 +113,13 @@ def write(library: Library, kind: str, planned: list[Edit], dry_run: bool) -> Ou
                 with skipping(outcome.refused):
                     ready += prepare(edit, target)
             if dry_run:
-                outcome.added.update((x.path, _tags(x.change)) for x in ready)
+                outcome.changed.update((x.path, x.change.added) for x in ready)
             elif ready:
                 _make(catalogue, run, ready, outcome)
     except (StoppedError, StorageError) as error:
         raise InputError(
-            f"{str(error).rstrip('.')}; stopped after {counted(len(outcome.added), 'file')}, all "
-            "whole, so apply again to go on, or undo."
+            f"{str(error).rstrip('.')}; stopped after {counted(len(outcome.changed), 'file')}, all "
+            f"whole, so {command} again to go on, or undo."
         ) from error
     if not dry_run and any(x.id == run.id for x in catalogue.runs()):
         with catalogue.transaction():
@@ -137,44 +140,48 @@ def skipping(problems: list[str]) -> Iterator[None]:
         problems.append(f"Skipped: {error}")
 
 
-def _begin(catalogue: Catalogue) -> Run:
+def described(path: Path, rows: Iterable[Added]) -> str:
+    """A dry run's line for one file, with a minus before the tags that go."""
+    tags = dict.fromkeys("-" * (row.origin == "removed") + row.tag for row in rows)
+    return f"{path}: {', '.join(tags)}"
+
+
+def _begin(catalogue: Catalogue, command: str) -> Run:
     last = next(iter(catalogue.runs()), Run("", 0, "finished"))
-    if last.state == "running":  # So that one undo takes back both.
+    if (last.state, last.command) == ("running", command):  # So that one undo takes back both.
         return last
-    return Run(uuid.uuid4().hex, max(time.time(), last.time), "running")
+    return Run(uuid.uuid4().hex, max(time.time(), last.time), "running", command)
 
 
 def _settle(library: Library) -> dict[str, ChangeState]:
     """What became of the changes that a kill interrupted. One whose image is away must wait."""
     ids = {x.change for x in library.journal if x.state in ("planned", "undoing")}
     finder, states = places.Finder(library), dict[str, ChangeState]()
-    earlier = library.catalogue.earlier
     for change in library.catalogue.changes(ids=ids):
         with contextlib.suppress(InputError):
             if path := finder.place(change):
                 user_files.remove_draft(path, change.id)
+                saved = library.catalogue.earlier(change.name, change.before)
                 if places.is_made(change, now := user_files.current(path)):
                     states[change.id] = "done"
-                elif change.state == "planned" or now == earlier(change.name, change.before):
+                elif change.state == "planned" or now == places.earlier(change, saved, now):
                     states[change.id] = "undone"
     return states
-
-
-def _tags(change: Change) -> list[str]:
-    return [each.tag for each in change.added]
 
 
 def _batches(planned: Iterable[Edit]) -> Iterator[list[tuple[Edit, Target]]]:
     """A file that two images share is edited again only after its first edit is written."""
     batch: dict[str, tuple[Edit, Target]] = {}
-    real_folder = functools.cache(os.path.realpath)
+    real_folder, size = functools.cache(os.path.realpath), 0
     for edit in planned:
         target = user_files.locate(edit.path, real_folder)
-        if target.real in batch or len(batch) == BATCH:
+        if target.real in batch or len(batch) == BATCH or size > _BATCH_BYTES:
             yield list(batch.values())
-            batch = {}
+            batch, size = {}, 0
             real_folder.cache_clear()
         batch[target.real] = edit, target
+        with contextlib.suppress(OSError):
+            size += edit.path.stat().st_size if edit.kind == "jpeg" else 0
     yield list(batch.values())
 
 
@@ -198,7 +205,7 @@ def _make(catalogue: Catalogue, run: Run, ready: list[_Ready], outcome: Outcome)
             with skipping(outcome.failed):
                 sync.result()
                 draft.commit()
-                states[change.id], outcome.added[path] = "done", _tags(change)
+                states[change.id], outcome.changed[path] = "done", change.added
         for folder in {x.path.parent for x in written}:
             files.sync_folder(folder)
     finally:

@@ -1,15 +1,18 @@
-"""Where the files that the journal's changes are about have gone."""
+"""What the journal keeps of a changed file, and where that file has gone."""
 
 import contextlib
 import functools
 import hashlib
 import os
 import unicodedata
+import zlib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+import msgspec
+
 from tagjax.errors import InputError
-from tagjax.io.photos import sidecars
+from tagjax.io.photos import containers, images, sidecars
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Change
 from tagjax.library.writing import user_files
@@ -17,7 +20,31 @@ from tagjax.library.writing import user_files
 
 def is_made(change: Change, data: bytes | None) -> bool:
     """Whether `data` is a file's content after the change."""
-    return data is not None and hashlib.sha256(data).hexdigest() == change.after
+    return data is not None and _digest(data) == change.after
+
+
+def packed(kind: str, before: bytes, after: bytes) -> bytes:
+    """`Change.before`. Of a JPEG it has the segments that change, and the digests of the others."""
+    if kind == "jpeg":
+        stay = set(containers.jpeg_pieces(after))
+        pieces = containers.jpeg_pieces(before)
+        before = msgspec.msgpack.encode([_digest(x) if x in stay else x for x in pieces])
+    return zlib.compress(before)
+
+
+def earlier(change: Change, saved: bytes | None, now: bytes | None) -> bytes | None:
+    """A file before a change, from what was `saved`. A JPEG is empty if `now` lacks a part."""
+    if change.kind != "jpeg":
+        return saved
+    with contextlib.suppress(ValueError, KeyError):
+        known = {_digest(piece): piece for piece in containers.jpeg_pieces(now or b"")}
+        pieces = msgspec.msgpack.decode(saved or b"")
+        return b"".join(known[x] if isinstance(x, str) else x for x in pieces)
+    return b""
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 class Finder:
@@ -40,8 +67,12 @@ class Finder:
     def _beside(self, change: Change, now: Path) -> Path:
         """The sidecar's name follows the image's, as `x.xmp` or as `x.jpg.xmp`."""
         name, was = PurePosixPath(change.name).name, PurePosixPath(change.image_name)
+        if change.kind == "jpeg" and now.suffix.lower() in images.JPEG_SUFFIXES:
+            return now
         for old, new in ((was.name, now.name), (was.stem, now.stem)):
-            if was.stem != now.stem and _normal(name).startswith(_normal(old) + "."):
+            if was.stem != now.stem and _normal(name).startswith(
+                (f"{_normal(old)}.", f"{_normal(old)}_")
+            ):
                 return now.with_name(new + _normal(name).removeprefix(_normal(old)))
         return now.with_name(name)
 

@@ -9,8 +9,8 @@ from tagjax.io import collect
 from tagjax.io.photos import folders
 from tagjax.library import exports
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Added, Pair, Step, new_step
-from tagjax.library.writing import decisions
+from tagjax.library.catalogue.records import Added, Pair, Said, Step, new_step
+from tagjax.library.writing import decisions, edits
 
 
 def additions(library: Library, least: float | None, problems: list[str]) -> list[Added]:
@@ -19,7 +19,7 @@ def additions(library: Library, least: float | None, problems: list[str]) -> lis
     A run that did not finish may have left a tag in only some of a photo's sidecars, and a table's
     tags are in files that are not its source. Those count as lacking.
     """
-    partly = {(x.image, collect.tag_key(x.tag)) for x in library.journal if not x.is_finished}
+    partly = {pair for pair, x in library.written.items() if not x.is_finished}
     there = library.merged(library.in_source - partly)
     found = [
         Added(image, library.spelt(tag), "person" if kind == "yes" else "bulk")
@@ -35,6 +35,40 @@ def additions(library: Library, least: float | None, problems: list[str]) -> lis
         )
     rest = (x for x in library.unanswered(there) if x.confidence >= least)
     return found + [Added(image, tag, "unattended") for image, tag, _ in rest]
+
+
+def rejected(library: Library) -> list[Added]:
+    """The tags of a table that have been answered with a no. Its copy is to lack them."""
+    noes = ((x, y.tag) for x, y in library.state.answers.items() if y.kind == "no")
+    there = ((pair[0], tag) for pair, tag in noes if pair in library.in_files)
+    return [Added(image, tag, "removed") for image, tag in there if image in library.in_scope]
+
+
+def copies(library: Library, rows: list[Added], is_embedded: bool, sync: bool) -> list[Added]:
+    """The tags, besides `rows`, that one of a photo's files has or had, and the others are to get.
+
+    Sidecars get those that a move lost and those that were added inside the image. JPEGs get those
+    that tagjax wrote earlier, or with `sync` all the photo's.
+    """
+    lost, behind, _ = library.out_of_step()
+    found = [(image, tag) for owed in (lost, behind) for image in owed for tag in owed[image]]
+    written = {(x.image, collect.tag_key(x.tag)) for x in library.journal}
+    for image in library.in_scope.values() if is_embedded else ():
+        if edits.is_jpeg(image.name):
+            inside = image.memory.files.get("." + image.name.rpartition(".")[2], Said())
+            lacking = collect.lacking(inside.every, image.tags)
+            found += (
+                (image.id, x) for x in lacking if sync or (image.id, collect.tag_key(x)) in written
+            )
+    planned = {(x.image, collect.tag_key(x.tag)) for x in rows}
+    return [Added(x, tag, "copied") for x, tag in found if (x, collect.tag_key(tag)) not in planned]
+
+
+def deletions(library: Library, is_embedded: bool) -> dict[int, edits.Renames]:
+    """The keywords that the owner has deleted from one file, and that another still has."""
+    ids = {*library.out_of_step().stale, *(library.deleted_inside() if is_embedded else ())}
+    deleted = {x: library.in_scope[x].memory.deleted for x in sorted(ids)}
+    return {x: {collect.tag_key(each.tag): None for each in deleted[x]} for x in deleted}
 
 
 def steps_of(library: Library, path: Path, problems: list[str]) -> list[Step]:
@@ -66,7 +100,7 @@ def steps_of(library: Library, path: Path, problems: list[str]) -> list[Step]:
             )
         elif not (earlier and earlier.kind == kind):
             found[pair] = kind, tag
-        if kind == "no" and pair in library.in_files:
+        if kind == "no" and pair in library.in_files and library.is_folder:
             problems.append(still_there(name, tag, pair in library.written))
     kinds = dict.fromkeys(kind for kind, _ in found.values())
     return [new_step(x, ((p[0], tag) for p, (y, tag) in found.items() if x == y)) for x in kinds]
@@ -76,8 +110,7 @@ def still_there(image: str, tag: str, was_applied: bool) -> str:
     """The warning for a no on a tag that is in the image's files."""
     remedy = "undo the apply that added it, or " if was_applied else ""
     return (
-        f"{image} already has the rejected tag {tag!r}, and keeps it, as tagjax never removes a "
-        f"tag; {remedy}remove it in your photo manager."
+        f"{image} already has the rejected tag {tag!r}, and keeps it; {remedy}use `tagjax remove`."
     )
 
 

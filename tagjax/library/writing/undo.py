@@ -1,4 +1,4 @@
-"""Taking back the last apply, from the journal."""
+"""Taking back the last apply, rename or remove, from the journal."""
 
 import collections
 import contextlib
@@ -9,44 +9,45 @@ from tqdm import tqdm
 
 from tagjax.errors import InputError
 from tagjax.io import collect
-from tagjax.io.photos import tag_files, xmp_edits
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Change, ChangeState, new_step
+from tagjax.library.catalogue.records import CHOSEN, Change, ChangeState, Run, new_step
 from tagjax.library.catalogue.state import ACCEPTED
-from tagjax.library.writing import journal, places, user_files
+from tagjax.library.writing import edits, journal, places, user_files
 from tagjax.library.writing.journal import Report
 from tagjax.reports.wording import counted
 
-_REMOVE = {"xmp": xmp_edits.remove, "txt": tag_files.remove}
 _Placed = tuple[Change, Path | None]
 
 
 def undo(library: Library, dry_run: bool = False) -> Report:
-    """Takes back the last apply, as far as it is in the library's scope.
+    """Takes back the last run, as far as it is in the library's scope.
 
     It stays the last while one of its files cannot be written. A file that cannot be found is set
     aside instead, and a later undo reverts it if it comes back.
     """
     with contextlib.nullcontext(library) if dry_run else journal.locked(library) as library:
-        if not (left := _last(library)):
+        run, left = _last(library)
+        if not run:
             return Report(["There is nothing to undo."], [])
         # All of them first, so that damage stops it before any file has changed.
         earlier = {x.id: library.catalogue.earlier(x.name, x.before) for x, _ in left}
         if dry_run:
-            found = [
-                (path, dict.fromkeys(x.tag for x in each.added)) for each, path in left if path
-            ]
-            lines = [f"{path}: {', '.join(tags)}" for path, tags in found]
-            return Report([*lines, f"Would revert {counted(len(found), 'file')}."], [])
-        _withdraw(library, [change for change, _ in left])
+            lines = [journal.described(path, change.added) for change, path in left if path]
+            return Report([*lines, f"Would revert {counted(len(lines), 'file')}."], [])
+        if run.command == "apply":
+            _withdraw(library, [change for change, _ in left])
+        elif steps := library.catalogue.step_ids(f"{run.id} "):
+            library.catalogue.remove_steps(steps)
         outcomes, problems = _revert_all(library, left, earlier)
-    is_table = left[0][0].image is None
+        if library.is_folder:
+            library.again()  # So that what changes later is known for the owner's doing.
+    tables = [change.name for change, _ in left if change.image is None and change.added]
     lines = [
-        f"Undoing the last apply in {left[0][0].name if is_table else library.root}.",
+        f"Undoing the last {run.command} in {tables[0] if tables else library.root}.",
         f"Restored {counted(outcomes['restored'], 'file')}.",
     ]
     if edited := outcomes["edited"]:
-        lines.append(f"Took only the added tags out of {counted(edited, 'file')} changed since.")
+        lines.append(f"Reverted only the tags in {counted(edited, 'file')} changed since.")
     if missing := outcomes["missing"]:
         problems.append(
             f"{counted(missing, 'file')} could not be found; undo reverts any that comes back."
@@ -59,7 +60,7 @@ def undo(library: Library, dry_run: bool = False) -> Report:
     return Report(lines, problems, failed > 0)
 
 
-def _last(library: Library) -> list[_Placed]:
+def _last(library: Library) -> tuple[Run | None, list[_Placed]]:
     """The latest change first, but new files before all, which makes room on a full disk."""
     finder, scope = places.Finder(library), library.scope
     present = {image.id for image in library.images}
@@ -73,8 +74,8 @@ def _last(library: Library) -> list[_Placed]:
                     left.append((change, path))
         if left:
             replaced = {change.name for change, _ in left if change.before is not None}
-            return sorted(left, key=lambda each: each[0].name in replaced)
-    return []
+            return run, sorted(left, key=lambda each: each[0].name in replaced)
+    return None, []
 
 
 def _withdraw(library: Library, changes: list[Change]) -> None:
@@ -83,7 +84,8 @@ def _withdraw(library: Library, changes: list[Change]) -> None:
     pairs = {
         (image, collect.tag_key(tag)): (image, tag)
         for change in changes
-        for image, tag, _ in change.added
+        for image, tag, origin in change.added
+        if origin in CHOSEN
         if (answer := state.answers.get((image, state.key(tag)))) and answer.kind in ACCEPTED
     }
     library.catalogue.add_steps([new_step("undone", pairs.values())] if pairs else [])
@@ -114,22 +116,22 @@ def _revert_all(
     return outcomes, problems
 
 
-def _revert(change: Change, path: Path, earlier: bytes | None) -> str:
+def _revert(change: Change, path: Path, saved: bytes | None) -> str:
     """Says how: "restored", "edited", "missing", or "" if nothing of the change was left."""
     if not path.parent.is_dir():  # Its disk may be unplugged.
         return "missing"
     user_files.remove_draft(path, change.id)
-    now = user_files.current(path)
-    if places.is_made(change, now):
+    earlier = places.earlier(change, saved, now := user_files.current(path))
+    if places.is_made(change, now) and (earlier or change.kind != "jpeg"):
         user_files.replace(path, now, earlier, change.id)
         return "restored"
     if now == earlier:
         return ""
     if now is None:
         return "missing"
-    if change.kind not in _REMOVE:
+    if change.image is None:
         raise InputError(f"{path} has been changed.")
-    if (edited := _REMOVE[change.kind](now, path, [x.tag for x in change.added])) == now:
+    if (edited := edits.reverse(change, path, now)) == now:
         return ""
     user_files.replace(path, now, edited, change.id)
     return "edited"

@@ -131,7 +131,7 @@ def test_a_raw_file_with_no_usable_preview_is_developed():
     assert is_turned_right(images.decode(sensor_only(6), "x.dng", 99).resize((64, 128)))
     assert images.decode(dng(b"\xff\xd8" + bytes(500), 6), "x.dng", 99).size == (64, 128)
     with pytest.raises(tagjax.InputError, match="not a RAW file"):
-        images.decode(picture("PNG"), "x.dng", 99)
+        images.decode(picture("TIFF"), "x.dng", 99)
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
@@ -149,7 +149,7 @@ def test_other_formats_need_no_end_marker_either(kind, ending):
     assert images.decode(picture(kind)[:-ending], "x", 9).size == (8, 8)
 
 
-@pytest.mark.parametrize(("version", "warnings"), [("1.23.0", 1), ("1.23.10", 0)])
+@pytest.mark.parametrize(("version", "warnings"), [("1.23.4", 1), ("1.23.5", 0), ("1.23.10", 0)])
 def test_a_vulnerable_heic_decoder_is_warned_of(monkeypatch, recwarn, version, warnings):
     plugin = types.SimpleNamespace(register_heif_opener=list, libheif_version=lambda: version)
     monkeypatch.setitem(sys.modules, "pillow_heif", plugin)
@@ -161,7 +161,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(images, "_register_heic", lambda: False)
     for name, extra in [("x.nef", "raw"), ("x.heic", "heic")]:
         with pytest.raises(tagjax.InputError, match=f"{name} .* extra `{extra}`"):
-            images.decode((FIXTURES / "turned.heic").read_bytes(), name, 9)
+            images.decode((FIXTURES / "turned.heic").read_bytes() * (extra == "heic"), name, 9)
 
 
 @pytest.mark.parametrize(

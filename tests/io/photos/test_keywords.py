@@ -162,12 +162,12 @@ def test_no_damage_to_an_image_stops_the_reading(tmp_path, kind):
     exif[0x9C9E] = "sky\0".encode("utf-16-le")
     whole, path = picture(kind, exif=exif, xmp=subjects("sea").encode()), tmp_path / "a"
     path.write_bytes(whole)
-    assert "sky" in embedded.read(path, [])
+    assert "sky" in embedded.Contents(path).keywords().every
     for position in range(min(len(whole), 500)):
         for damaged in (b"", b"\0" + whole[position + 1 :], b"\xff" + whole[position + 1 :]):
             path.unlink()
             path.write_bytes(whole[:position] + damaged)
-            assert len(embedded.read(path, [])) <= 2
+            assert len(embedded.Contents(path).keywords().every) <= 2
 
 
 def test_png_xmp_after_the_pixels_is_found(tmp_path):
@@ -265,7 +265,7 @@ def test_a_programs_settings_are_not_tags(tmp_path, text):
 def test_dividers_belong_to_no_tag_and_outlast_edits(text):
     assert tag_files.read(text.encode(), "a") == ["rating:safe", "steps", "seed"]
     edited, added = tag_files.add(text.encode(), "a", ["sky", "seed"])
-    restored = tag_files.remove(edited, "a", added)
+    restored = tag_files.rename(edited, "a", dict.fromkeys(added))
     assert added == ["sky"] and restored.count(b"|") == text.count("|")
     assert tag_files.read(restored, "a") == ["rating:safe", "steps", "seed"]
 

@@ -6,6 +6,7 @@ import pytest
 
 import tagjax
 from tagjax.io.photos import sidecars
+from tagjax.library.writing.formats.naming import Naming
 from tests.libraries import fill, picture, subjects, tags_of
 
 PHOTOSHOP = 'xmlns:ps="http://ns.adobe.com/photoshop/1.0/"'
@@ -44,7 +45,7 @@ def test_a_sidecar_belongs_to_the_file_that_it_names(tmp_path, sidecar, files, o
     photos = sidecars.listing(tmp_path)[0]
     for photo in photos:
         if photo.images[0] not in owners:
-            assert tmp_path / "x.xmp" not in sidecars.Naming(photos, "xmp").targets(photo)
+            assert tmp_path / "x.xmp" not in Naming(photos, "xmp").targets(photo)
 
 
 def test_a_videos_long_sidecar_is_not_its_stills(tmp_path):

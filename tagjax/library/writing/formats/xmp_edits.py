@@ -1,4 +1,4 @@
-"""Adding keywords to an XMP sidecar, and taking them out.
+"""Adding, renaming and removing the keywords of an XMP packet.
 
 The edits are spliced into the text, so all else stays byte for byte. Writing the parsed tree
 out again would respell attributes, quotes, line ends and padding.
@@ -7,70 +7,77 @@ out again would respell attributes, quotes, line ends and padding.
 import functools
 import html
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from lxml import etree
 
 from tagjax.errors import InputError
-from tagjax.io import collect, texts
-from tagjax.io.photos import keyword_lists, new_sidecars, xmp
+from tagjax.io import texts
+from tagjax.io.collect import tag_key
+from tagjax.io.photos import xmp
 from tagjax.io.photos.xmp import RDF, Property
+from tagjax.library.writing.formats import new_sidecars
 
 _MARKUP = re.compile(
     r"""<!--.*?-->|<\?.*?\?>|<!\[CDATA\[.*?]]>|<(?P<closing>/?)(?:[^>"']++|"[^"]*"|'[^']*')++>""",
     re.DOTALL,
 )
-_ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+_ATTRIBUTE = re.compile(r"""\s+([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 
 
-def add(
+def extend(
     data: bytes,
     name: object,
-    tags: Sequence[str],
-    inherited: Sequence[str] = (),
-    images: Sequence[keyword_lists.Held] = (),
-    unwanted: Collection[str] = (),
+    lists: Mapping[Property, list[str]],
     properties: Sequence[etree._Element] = (),
-) -> tuple[bytes, list[str]]:
-    """The sidecar with the tags that it lacked, and those tags. `keyword_lists` has the rules.
-
-    Args:
-        data: The sidecar's bytes. They are empty if it is new.
-        name: Its name, for messages.
-        tags: A path also brings the flat tag that it ends in.
-        inherited: The keywords of the photo's other sidecars, for one that has none yet.
-        images: The keywords inside the image files that the sidecar is about.
-        unwanted: The keys of flat tags that no path is to bring.
-        properties: What a new sidecar starts from, as `new_sidecars` finds them.
-    """
+) -> bytes:
+    """The packet with more keywords in some lists. A blank one starts from `properties`."""
+    values = {x: [tag.replace("|", x.separator or "|") for tag in new] for x, new in lists.items()}
     text, codec = xmp.decode(data, name)
-    packet = None if xmp.is_blank(text) else _Packet(text, codec, name)
-    root = packet.root if packet else None
-    lists, added, known = keyword_lists.plan(root, tags, inherited, images, unwanted)
-    if not added:
-        return data, []
-    values = {prop: [x.replace("|", prop.separator) for x in new] for prop, new in lists.items()}
-    if packet:
-        packet.extend(values)
-    else:
-        packet = _Packet(new_sidecars.packet(properties, values), "utf-8", name)
-    if collect.lacking(xmp.keywords(xmp.lists(packet.root)), known + added):
-        raise InputError(f"{name} keeps its keywords in a form that tagjax cannot add to.")
-    return packet.encode(), added
+    if xmp.is_blank(text):
+        return new_sidecars.packet(properties, values).encode()
+    (packet := _Packet(text, codec, name)).extend(values)
+    return packet.encode()
 
 
-def remove(data: bytes, name: object, tags: Sequence[str]) -> bytes:
-    """The sidecar without these tags, in whichever of its lists they now are."""
+def rename(data: bytes, name: object, renames: Mapping[str, str | None]) -> bytes:
+    """The packet with new names, or none, for the keywords with these keys, in all its lists."""
     text, codec = xmp.decode(data, name)
     if xmp.is_blank(text):
         return data
-    packet, keys = _Packet(text, codec, name), set(map(collect.tag_key, tags))
-    listed = [entry for entries in xmp.lists(packet.root).values() for entry in entries]
-    packet.cut(
-        [item for tag, item in listed if collect.tag_key(tag) in keys and item.tag == RDF + "li"]
-    )
+    packet, edits = _Packet(text, codec, name), []
+    entries = xmp.entries(packet.root)
+    taken = {(x.prop, k) for x, tags in entries for k in map(tag_key, tags) if k not in renames}
+    for entry, tags in entries:
+        kept = []
+        for tag in tags:
+            if new := renames.get(tag_key(tag), tag):
+                new = new if entry.prop.separator or "|" in tag else new.rpartition("|")[2]
+                is_twice = tag_key(tag) in renames and (entry.prop, tag_key(new)) in taken
+                kept += [] if is_twice and entry.prop != xmp.FACES else [new]
+                taken.add((entry.prop, tag_key(new)))
+        if kept != tags:
+            edits.append(packet.replacement(entry, _joined(entry, kept) if kept else None))
+    packet.splice(*edits)
     return packet.encode()
+
+
+def _joined(entry: xmp.Entry, tags: list[str]) -> str:
+    """The text in which an entry holds these keywords."""
+    if entry.prop == xmp.CATEGORIES:
+        return f"<Categories>{_categories([tag.split('|') for tag in tags])}</Categories>"
+    if entry.prop == xmp.JOINED:
+        return ("; " if ";" in entry.text else ", ").join(texts.quote(tag, ",;") for tag in tags)
+    return tags[0].replace("|", entry.prop.separator or "|")
+
+
+def _categories(paths: list[list[str]]) -> str:
+    return "".join(
+        f'<Category Assigned="{int([name] in paths)}">{html.escape(name, quote=False)}'
+        f"{_categories([x[1:] for x in paths if x[0] == name and x[1:]])}</Category>"
+        for name in dict.fromkeys(path[0] for path in paths)
+    )
 
 
 class _Span(NamedTuple):
@@ -110,15 +117,21 @@ class _Packet:
         for prop, new in values.items():
             if (container := self._container(prop)) is not None:
                 edits.append(self._insertion(container, _items(container, new)))
-        self._splice(*edits)
+        self.splice(*edits)
         if any(self._container(prop) is None for prop in missing):
             raise InputError(f"{self._name} has namespaces that tagjax cannot add to.")
 
-    def cut(self, elements: list[etree._Element]) -> None:
-        text = self._text
-        for span in sorted((self._spans[element] for element in elements), reverse=True):
-            text = text[: span.start].rstrip(" \t\r\n") + text[span.end :]
-        self._load(text)
+    def replacement(self, entry: xmp.Entry, text: str | None) -> _Edit:
+        """The edit that gives an entry another text, or cuts it out."""
+        span = self._spans[entry.holder]
+        for match in _ATTRIBUTE.finditer(self._text, span.start, span.content):
+            prefix, _, name = match[1].partition(":")
+            if f"{{{entry.holder.nsmap.get(prefix)}}}{name}" == entry.attribute:
+                value = _Edit(match.start(2) + 1, match.end() - 1, html.escape(text or ""))
+                return value if text else _Edit(*match.span(), "")
+        if text:
+            return _Edit(span.content, span.content_end, html.escape(text, quote=False))
+        return _Edit(len(self._text[: span.start].rstrip(" \t\r\n")), span.end, "")
 
     def _load(self, text: str) -> None:
         self._text, self.root = text, xmp.parse(text, self._name)
@@ -138,7 +151,7 @@ class _Packet:
                 unclosed.append((next(elements), match))
         return spans
 
-    def _splice(self, *edits: _Edit) -> None:
+    def splice(self, *edits: _Edit) -> None:
         """Makes edits that do not overlap."""
         text = self._text
         for start, end, new in sorted(edits, reverse=True):
@@ -151,29 +164,20 @@ class _Packet:
         found = (
             container
             for description in xmp.descriptions(self.root)
-            for element in description.iterchildren(prop.tag)
+            for element in description
+            if xmp.LISTS.get(element.tag) == prop
             for container in element.iterchildren(RDF + "Bag", RDF + "Seq", RDF + "Alt")
         )
         return next(found, None)
 
     def _take_single_values(self, prop: Property) -> list[str]:
         """Cuts out a property that is a bare attribute or element, where a list should be."""
-        values = []
-        while entries := xmp.entries(self.root)[prop]:
-            value, holder = entries[0]
-            values += [value] if value.strip() else []
-            if prop.tag in holder.attrib:
-                span = self._spans[holder]
-                for match in _ATTRIBUTE.finditer(self._text, span.start, span.content):
-                    prefix, _, name = match[1].partition(":")
-                    if (holder.nsmap.get(prefix), name) == (prop.namespace, prop.name):
-                        self._splice(_Edit(*match.span(), ""))
-                        break
-            elif holder.tag == prop.tag and not len(holder):
-                self.cut([holder])
-            else:
-                raise InputError(f"{self._name} has a {prop.name} that is not a list.")
-        return values
+        found = [entry for entry, _ in xmp.entries(self.root) if entry.prop == prop]
+        if any(not x.attribute and (len(x.holder) or x.holder.tag == RDF + "li") for x in found):
+            raise InputError(f"{self._name} has a {prop.name} that is not a list.")
+        if found:
+            self.splice(*(self.replacement(entry, None) for entry in found))
+        return [entry.text for entry in found if entry.text.strip()]
 
     def _new_lists(self, values: Mapping[Property, list[str]]) -> list[_Edit]:
         description, lines, declarations = self._description(), [], ""
@@ -194,13 +198,11 @@ class _Packet:
     def _description(self) -> etree._Element:
         """The first description of the image, which is added if there is none."""
         if next(self.root.iter(RDF + "RDF"), None) is None:
-            self._splice(
-                self._insertion(self.root, [f'<rdf:RDF xmlns:rdf="{xmp.RDF_NAMESPACE}"/>'])
-            )
+            self.splice(self._insertion(self.root, [f'<rdf:RDF xmlns:rdf="{xmp.RDF_NAMESPACE}"/>']))
         if not xmp.descriptions(self.root):
             rdf = next(self.root.iter(RDF + "RDF"))
             line = f'<{_name(rdf, "Description")} {_name(rdf, "about")}=""/>'
-            self._splice(self._insertion(rdf, [line]))
+            self.splice(self._insertion(rdf, [line]))
         return xmp.descriptions(self.root)[0]
 
     def _insertion(self, parent: etree._Element, lines: list[str]) -> _Edit:
