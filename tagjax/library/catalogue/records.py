@@ -218,6 +218,10 @@ class Facts(msgspec.Struct, frozen=True):
     outcome: Outcome = Outcome()
     exports: str = ""  # The last --out.
     imports: tuple[str, ...] = ()  # A mark of each DIR or catalogue that it has taken in.
+    arrival: tuple[int, float] = (
+        0,
+        0.0,
+    )  # The latest import's first id, and its last image's time.
     edition: int = 0  # Rises with any change to the files or the steps, but for one more step.
 
 

@@ -4,6 +4,7 @@ import collections
 import hashlib
 import itertools
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +24,7 @@ from tagjax.library.catalogue.store import Catalogue
 T = TypeVar("T")
 _Read = tuple[sidecars.Photo, folders.Reading]
 _THREADS, _SAMPLE = 4, 30
+_IMPORT_SECONDS = 3600  # Images that come closer together are of one import.
 
 
 class Scan(NamedTuple):
@@ -156,6 +158,10 @@ def _record(
             )
             notes = {"problems": tuple(reading.problems), "captions": tuple(reading.captions)}
             found[row] = replace(image, tags=tags, memory=memory, **notes)
+        if known and (new := [id_ for id_ in ids if id_ not in known]):
+            first, last = catalogue.facts().arrival
+            is_same_import = time.time() - last < _IMPORT_SECONDS
+            catalogue.note(arrival=(first if is_same_import else min(new), time.time()))
         lost = [replace(known[id_], is_present=False) for id_ in known.keys() - set(ids)]
         # What was read while tagjax was writing may be out of date, so it is read again next time.
         stale = (
