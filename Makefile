@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PAGE := tagjax/library/review/web
+DENO := DENO_NO_UPDATE_CHECK=1 "$(abspath $(BIN))/deno"
 
 .PHONY: suggest demo test test-slow test-versions test-oldest test-newest format
 
@@ -15,6 +17,7 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd $(PAGE) && $(DENO) fmt --check && $(DENO) lint && $(DENO) check main.js
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m "not slow"
 
 test-slow: $(VENV)/.test
@@ -23,6 +26,7 @@ test-slow: $(VENV)/.test
 format: $(VENV)/.test
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	cd $(PAGE) && $(DENO) fmt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

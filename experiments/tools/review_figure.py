@@ -41,14 +41,14 @@ def draw(work: Path) -> None:
         quiet = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         page = browser.new_page(viewport={"width": 1400, "height": 800})
-        page.goto(f"{address}#tag=animal")
-        page.wait_for_selector("#status[data-status=ready]", timeout=600_000)
+        page.goto(f"{address}#view=tag&tag=animal")
+        page.wait_for_selector("header[data-status=ready]", timeout=600_000)
         page.click("#next")
-        page.wait_for_timeout(3000)
         for card in page.locator("#questions .card").all()[:8]:
             is_animal = "animals/" in (card.locator(".frame").get_attribute("title") or "")
-            card.locator(f"[value={'yes' if is_animal else 'no'}]").click()
-        page.wait_for_timeout(5000)
+            card.locator(f"[data-kind={'yes' if is_animal else 'no'}]").click()
+        page.wait_for_selector("header[data-status=ready]")
+        page.wait_for_timeout(3000)  # For the thumbnails.
         Image.open(io.BytesIO(page.screenshot())).save(common.FIGURES / "review.webp", quality=70)
 
 

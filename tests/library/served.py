@@ -24,6 +24,7 @@ def name_of(row):
 def write_library(work):
     """Image i is of subject i % 6, and the first 96 have its tag. Subject 5 has no tag at all.
 
+    Its id is i + 1.
     Image 0 has `ocan` for `ocean`, 3 has `dof`, and 4 has the wrong tag People|Paris too.
     """
     tags = {row: [TAGS[row % 6], f"more {row % 6}"] for row in range(96) if row % 6 < 5}
@@ -61,29 +62,37 @@ class Served(NamedTuple):
             address = path if path.startswith(self.origin) else self.address + path
             return session.request(method, address, allow_redirects=False, **options)
 
-    def get(self, path, **values):
+    def get(self, path="state", **values):
         response = self.request("GET", f"api/{path}", params=values)
         assert response.ok, response.text
         return response.json()
 
-    def post(self, path, status=200, **body):
+    def post(self, path, body=True, status=200):
         response = self.request("POST", f"api/{path}", json=body, headers={"Origin": self.origin})
         assert response.status_code == status, response.text
-        return response.json()
+        return response.json() if response.ok else response.text
 
-    def step(self, kind, rows=(), *tags):
-        """Sends a step, with a single tag repeated for each image. Returns any warnings."""
+    def step(self, kind, rows=(), *tags, **more):
+        """Sends a step, with a single tag repeated for each image. Returns its id."""
         tags = tags * len(rows) if rows else tags
         step = {"id": uuid.uuid4().hex, "kind": kind, "images": [*map(name_of, rows)], "tags": tags}
-        return self.post("steps", steps=[step])["warnings"]
+        self.post("step", step | more)
+        return step["id"]
 
     def settle(self):
         """Waits until the model knows every answer."""
-        until(lambda: self.get("status")["status"] == "ready")
-        assert not self.get("status")["problem"]
+        assert not until(lambda: (x := self.get())["status"] == "ready" and x)["problem"]
 
     def tag(self, name):
-        return until(lambda: (view := self.get("tag", name=name))["current"] and view)
+        """A tag's view, once it knows every answer, with rows in place of ids."""
+        ask = lambda: self.get(view="tag", tag=name)  # noqa: E731
+        reply = until(lambda: (x := ask())["current"] and x["status"] != "reading" and x)
+        return {
+            "questions": [image - 1 for image in reply["tag"]["questions"]],
+            "ranked": {image - 1: confidence for image, confidence in reply["tag"]["ranked"]},
+            "answers": {image - 1: kind for image, tag, kind in reply["answers"] if tag == name},
+            "files": {image - 1 for image, tag in reply["files"] if tag == name},
+        }
 
     def change_files(self, action):
-        return self.post(action, digest=self.get(action)["digest"])
+        return self.post(action, self.get(action)["digest"])

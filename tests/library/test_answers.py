@@ -78,11 +78,11 @@ def test_an_unattended_apply_heeds_merges_ignored_tags_and_finished_images(sugge
 
 
 @pytest.mark.parametrize("to", ["xmp", "txt", "csv"])
-def test_undone_tags_are_not_applied_again(suggest, photos, to):
+def test_undone_bulk_tags_are_not_applied_again(suggest, photos, to):
     out = suggest({"a.jpg": b"", "a.nef": b"", "b.png": b""}, {"b.png": ["unanswered"]})
     answer(out, "yes", ["a.jpg"], "first")
     apply(out, least=None, to=to)
-    answer(out, "yes", ["a.jpg", "b.png"], "sea", "sky")
+    answer(out, "bulk", ["a.jpg", "b.png"], "sea", "sky")
     assert apply(out, least=None, to=to).lines[0].startswith("Added") and undo(out)
     assert "No file was changed" in apply(out, least=None, to=to).lines[0]
     assert answers(out) == {("a.jpg", "first"): "yes"}

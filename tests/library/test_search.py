@@ -8,6 +8,7 @@ from PIL import Image
 
 from tagjax import backbones, types
 from tagjax.api import embedding
+from tagjax.io import wordnet
 from tagjax.library.learning import synonyms
 from tests.api.test_embedding import TINY, write_gain
 from tests.commands import clusters, command, in_tmp_path, write_table  # noqa: F401
@@ -25,6 +26,19 @@ def test_a_tag_finds_its_images_and_then_those_like_them(tmp_path):
     assert search("t.jsonl", "--features=t.npy", "--top=2", "a2", "c2") == [8, 14]
     like = search("t.jsonl", "--features=t.npy", "--like=3.jpg", "--like=./9.jpg", "--top=18")
     assert sorted(like) == list(range(15, 120, 6))
+
+
+def test_a_level_of_a_hierarchy_is_found_and_a_near_spelling_is_named(tmp_path):
+    tagged, features = clusters()
+    names = {"a0": "Animals|Dog", "a1": "Animals|Birds|Gull", "a2": "Animalsque"}
+    tagged = {image: [names.get(tag, tag) for tag in tags] for image, tags in tagged.items()}
+    write_table(tmp_path / "t.jsonl", tagged, features)
+    for words, subjects in {"animals": {0, 1}, "dog": {0}, "Animals|Birds": {1}}.items():
+        found = search("t.jsonl", words, "--features=t.npy", f"--top={19 * len(subjects)}")
+        assert sorted(found) == [row for row in range(114) if row % 6 in subjects]
+    assert (
+        "'Animals|Dog'?" in command("search", "t.jsonl", "dogs", "--features=t.npy", status=2).err
+    )
 
 
 def test_words_are_matched_by_a_backbone_with_a_text_side(tmp_path, monkeypatch):
@@ -58,6 +72,10 @@ def test_an_example_may_be_any_image_file(photo_folder, tmp_path, monkeypatch):
         ("2018", "2019", None),
         ("f1.4", "f14", None),
         ("cat", "car", None),
+        ("gull", "mull", None),
+        ("fawn", "dawn", None),
+        ("duck", "dusk", None),
+        ("mountein", "mountain", "typo"),
         ("People|Paris", "Places|Paris", None),
     ],
 )
@@ -71,3 +89,11 @@ def test_images_tell_synonyms_from_near_spellings():
     tags = types.as_tags(np.repeat(np.eye(4), [10, 20, 5, 30], axis=0))
     found = synonyms.propose(["puppy", "dog", "coat", "boat"], tags, np.eye(3)[subjects])
     assert found == [(0, 1, "synonym")]
+
+
+def test_a_word_in_the_dictionary_is_no_typo():
+    if not (words := wordnet.find()):
+        pytest.skip("needs WordNet")
+    tags = types.as_tags(np.eye(2)[[0] + [1] * 9])
+    assert not synonyms.propose(["bride", "bridge"], tags, None, words)
+    assert synonyms.propose(["oxean", "ocean"], tags, None, words) == [(0, 1, "typo")]

@@ -151,7 +151,7 @@ class Library:
     def accepted(
         self, unless: set[Pair], among: Iterable[Pair] | None = None
     ) -> dict[Pair, Answer]:
-        """The accepted tags of the images in scope, less the ignored ones and those `unless`."""
+        """The accepted tags of the images in scope, less those `unless`, or in bulk and ignored."""
         return {
             pair: answer
             for pair in (self.state.answers if among is None else among)
@@ -159,7 +159,7 @@ class Library:
             and answer.kind in ACCEPTED
             and pair[0] in self.in_scope
             and pair not in unless
-            and pair[1] not in self.state.ignored
+            and (answer.kind == "yes" or pair[1] not in self.state.ignored)
         }
 
     def unanswered(self, unless: set[Pair]) -> list[Suggestion]:

@@ -2,7 +2,7 @@
 
 A line of JSON for each image, the best match first:
   {"image": "2019/beach.jpg", "score": 0.83}
-Words that are not tags need --backbone=siglip_base.
+Words that are not tags need a SigLIP backbone.
 """
 
 import argparse

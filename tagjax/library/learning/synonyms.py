@@ -13,9 +13,12 @@ from rapidfuzz.distance import OSA
 
 from tagjax import types
 from tagjax.io import collect, wordnet
+from tagjax.library import tag_lists
 
 # These were chosen by eye, on the bundled sample and on MIRFLICKR's tags.
 _TYPO_RATIO = 4  # The right spelling is at least so many times as frequent.
+_TYPO_USES = 3  # A spelling that is used more often is meant.
+_LONG = 7  # From so many letters on, few words differ in just one.
 _MIN_IMAGES = 5  # With fewer, the mean of a tag's features says little.
 _RELATED, _CLOSE, _ALIKE = 0.5, 0.8, 0.93  # Cosines between two tags' mean features.
 _MAX_OVERLAP = 0.2  # Synonyms replace each other, whereas `sky` and `clouds` go together.
@@ -54,7 +57,7 @@ def propose(
         if means[short] @ means[long] >= _RELATED
         or (len(keys[short]) > 2 and not look_unrelated(short, long))
     ]
-    found += [Proposal(*x, "typo") for x in _typos(keys, counts) if not look_unrelated(*x)]
+    found += [Proposal(*pair, "typo") for pair in _typos(keys, counts, words)]
     found += [
         Proposal(*by_frequency(a, b), "wordnet")
         for a, b, is_usual in (_shared_senses(keys, words["noun"]) if words else ())
@@ -93,14 +96,28 @@ def _abbreviations(keys: Sequence[str]) -> Iterator[tuple[int, int]]:
                 yield columns[initials], column
 
 
-def _typos(keys: Sequence[str], counts: np.ndarray) -> Iterator[tuple[int, int]]:
-    """A rare tag, and a frequent one that is one edit away. Numbers are never typos."""
+def _typos(
+    keys: Sequence[str], counts: np.ndarray, words: wordnet.WordNet | None
+) -> Iterator[tuple[int, int]]:
+    """A rare tag that is no word, and a frequent one that is one edit away. Numbers are no typos.
+
+    Words that differ in their first letter, or short ones that differ in one letter, are usually
+    both real, as `fawn` and `dawn` or `duck` and `dusk` are. Only a dictionary tells the second.
+    """
     frequent = {i: key for i, key in enumerate(keys) if counts[i] >= _TYPO_RATIO and len(key) > 3}
     for rare, key in enumerate(keys):
-        if len(key) > 3 and not re.search(r"\d", key):
-            for _, _, column in process.extract(key, frequent, scorer=OSA.distance, score_cutoff=1):
-                if counts[column] >= _TYPO_RATIO * max(counts[rare], 1):
-                    yield rare, column
+        entry = wordnet.entry(tag_lists.leaf(key))
+        is_word = any(entry in x.senses or x.bases(entry) for x in (words or {}).values())
+        if is_word or counts[rare] > _TYPO_USES or len(entry) < 4 or re.search(r"\d", key):
+            continue
+        for other, _, column in process.extract(key, frequent, scorer=OSA.distance, score_cutoff=1):
+            has_other_letter = len(key) == len(other) and sorted(key) != sorted(other)
+            if (
+                counts[column] >= _TYPO_RATIO * max(counts[rare], 1)
+                and tag_lists.leaf(other)[0] == entry[0]
+                and (words or len(entry) >= _LONG or not has_other_letter)
+            ):
+                yield rare, column
 
 
 def _shared_senses(keys: Sequence[str], nouns: wordnet.Part) -> Iterator[tuple[int, int, bool]]:

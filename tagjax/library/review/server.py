@@ -1,15 +1,12 @@
-"""`tagjax review`: serving the review page to this user's browser, and to nothing else.
-
-Every address starts with a random token. It is in the path and not in a cookie, because a browser
-would send a cookie to every other port of this computer too.
-"""
+"""`tagjax review`: serving the review page to this user's browser, and to nothing else."""
 
 import contextlib
 import logging
-import os
 import secrets
+import socket
 import sys
 import threading
+import time
 import webbrowser
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,18 +14,17 @@ from typing import Any
 
 import flask
 import waitress
+from waitress import wasyncore
 from werkzeug.exceptions import HTTPException
 
 from tagjax.errors import InputError
 from tagjax.library.catalogue.database import StorageError
 from tagjax.library.catalogue.library import Library
 from tagjax.library.learning import features
-from tagjax.library.review import full_size, views
+from tagjax.library.review import address, changes, full_size, photos, reasons, views
 from tagjax.library.review.session import Session
 
-_HOST = "127.0.0.1"
-_PORTS = range(20000, 30000)  # Below those that systems hand out.
-_ASSETS = {path.name for path in Path(__file__).with_name("web").glob("*.[cj]s*")}
+_TYPES = {".css": "text/css", ".js": "text/javascript"}  # Windows may guess others.
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -41,8 +37,8 @@ _HEADERS = {
 
 def run(library: Library, port: int | None, open_browser: bool) -> None:
     """Serves a library until Ctrl-C. The page's address goes to standard output."""
-    with serving(library, port) as (address, ticket), contextlib.suppress(KeyboardInterrupt):
-        print(address, flush=True)
+    with serving(library, port) as (page, ticket), contextlib.suppress(KeyboardInterrupt):
+        print(page, flush=True)
         print("tagjax: Each answer is saved at once. Press Ctrl-C to stop.", file=sys.stderr)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[ticket], daemon=True).start()
@@ -54,23 +50,36 @@ def run(library: Library, port: int | None, open_browser: bool) -> None:
 def serving(library: Library, port: int | None = None) -> Iterator[tuple[str, str]]:
     """Serves a library for the block. Yields the page's address, and one that leads there once.
 
-    The second is for starting a browser, whose command line other users can read. The default port
-    is the library's own, so that after a restart the page finds any answers that were not saved.
+    The second is for starting a browser, whose command line other users can read. It goes by way of
+    the last run's port, where the browser may hold unsent answers.
     """
-    session, token, ticket = Session(library), secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+    key, ticket = library.catalogue.facts().key, secrets.token_urlsafe(24)
     with contextlib.ExitStack() as stack:
-        stack.callback(session.ranker.stop)
-        usual = _PORTS[int(session.key, 16) % len(_PORTS)]
-        server = _listen(create_app(session, token, ticket), [usual, 0] if port is None else [port])
-        thread = threading.Thread(target=server.run, name="server", daemon=True)
-        thread.start()
-        stack.callback(server.trigger.pull_trigger, server.close)
-        stack.callback(server.task_dispatcher.shutdown, timeout=600)  # An apply may be at work.
-        root = f"http://{_HOST}:{server.effective_port}"
-        yield f"{root}/{token}/", f"{root}/{ticket}/"
+        where = address.claim(key, port)
+        sockets = [stack.enter_context(each) for each in where.sockets]
+        session = stack.enter_context(contextlib.closing(Session(library)))
+        page = f"{where.origins[0]}/{where.token}/"
+        app = create_app(session, where.token, ticket, page)
+        for each in sockets:
+            stack.enter_context(_running(app, each))
+        yield page, f"{where.origins[-1]}/{ticket}/"
 
 
-def create_app(session: Session, token: str, ticket: str) -> flask.Flask:
+@contextlib.contextmanager
+def _running(app: flask.Flask, listening: socket.socket) -> Iterator[None]:
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # Thumbnails always queue.
+    channels: dict[int, Any] = {}
+    server = waitress.create_server(app, channels, sockets=[listening], threads=8)
+    (thread := threading.Thread(target=server.run, name="server", daemon=True)).start()
+    try:
+        yield
+    finally:
+        server.task_dispatcher.shutdown(timeout=600)  # An apply may be at work.
+        server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+        thread.join()
+
+
+def create_app(session: Session, token: str, ticket: str, page: str) -> flask.Flask:
     """The application. The page is at /`token`/, and /`ticket`/ redirects there once."""
     app = flask.Flask(__name__, static_folder=None, template_folder="web")
     app.config["MAX_CONTENT_LENGTH"] = 1 << 28
@@ -78,11 +87,12 @@ def create_app(session: Session, token: str, ticket: str) -> flask.Flask:
 
     @app.before_request
     def guard() -> Any:
-        port = request.environ["SERVER_PORT"]
-        if request.headers.get("Host") not in (f"{_HOST}:{port}", f"localhost:{port}"):
+        port, host = request.environ["SERVER_PORT"], request.headers.get("Host", "")
+        own = [f"{name}:{port}".removesuffix(":80") for name in (address.HOST, "localhost")]
+        if (host := host.removesuffix(":80" * (port == "80"))) not in own:
             flask.abort(403, "This page answers only at its own address.")
-        origin, own = request.headers.get("Origin"), f"http://{request.host}"
-        if origin != own and (origin or request.method not in ("GET", "HEAD")):
+        origin = request.headers.get("Origin")
+        if origin != f"http://{host}" and (origin or request.method not in ("GET", "HEAD")):
             flask.abort(403, "Only the review page itself may ask for this.")
         given = request.path.split("/")[1].encode()
         if tickets and secrets.compare_digest(given, ticket.encode()) and tickets.pop():
@@ -96,44 +106,39 @@ def create_app(session: Session, token: str, ticket: str) -> flask.Flask:
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
-    app.register_error_handler(InputError, lambda error: ({"error": str(error)}, 400))
+    def refuse(reason: object, status: int) -> flask.Response:
+        return flask.Response(photos.as_text(str(reason)), status, mimetype="text/plain")
+
+    app.register_error_handler(InputError, lambda error: refuse(error, 400))
     for kind in (OSError, StorageError):  # No fault of a step, so the page is to send it again.
-        app.register_error_handler(kind, lambda error: ({"error": str(error)}, 503))
-    app.register_error_handler(HTTPException, lambda x: ({"error": x.description}, x.code))
-    app.register_blueprint(_routes(session), url_prefix=f"/{token}")
+        app.register_error_handler(kind, lambda error: refuse(error, 503))
+    app.register_error_handler(HTTPException, lambda error: refuse(error.description, error.code))
+    app.register_blueprint(_routes(session, page), url_prefix=f"/{token}")
     return app
 
 
-def _routes(session: Session) -> flask.Blueprint:
-    routes, request = flask.Blueprint("review", __name__), flask.request
-
-    def checked(row: int) -> int:
-        return row if 0 <= row < len(session.images) else flask.abort(404)
-
-    def body(name: str, kind: type) -> Any:
-        value = sent.get(name) if isinstance(sent := request.get_json(), dict) else None
-        return value if isinstance(value, kind) else flask.abort(400, f"{name} is missing.")
+def _routes(session: Session, page: str) -> flask.Blueprint:
+    routes, request, shown = (
+        flask.Blueprint("review", __name__),
+        flask.request,
+        views.Views(session),
+    )
 
     @routes.get("/")
-    def page() -> str:
-        data = {
-            "images": [image.name for image in session.images],
-            "ids": [image.id for image in session.images],
-            "storage": f"tagjax unsaved v1 {session.key}",
-        }
-        title = os.fsencode(Path(session.library.given_source).name).decode(errors="replace")
-        return flask.render_template("served.html", title=title, data=data)
+    def index() -> str:
+        title = photos.as_text(Path(session.snapshot().library.given_source).name)
+        return flask.render_template("index.html", title=title, key=session.key)
 
-    @routes.get("/web/<name>")
+    @routes.get("/web/<path:name>")
     def asset(name: str) -> flask.Response:
-        if name not in _ASSETS:
-            flask.abort(404)
-        kind = "text/css" if name.endswith(".css") else "text/javascript"  # Windows may misguess.
+        kind = _TYPES.get(Path(name).suffix) or flask.abort(404)
         return flask.send_from_directory("web", name, mimetype=kind)
 
-    @routes.get("/<any(thumbnail, full):size>/<int:row>")
-    def pixels(size: str, row: int) -> flask.Response:
-        library, image = session.library, session.image(checked(row)) or flask.abort(404)
+    @routes.get("/<any(thumbnail, full):size>/<int:number>")
+    def pixels(size: str, number: int) -> flask.Response:
+        library = session.snapshot().library  # A reason may be a photo that is out of scope.
+        found = (image for image in library.images if image.id == number)
+        image = library.in_scope.get(number) or next(found, None) or flask.abort(404)
         try:
             if size == "full":
                 data, kind = full_size.for_browser(library.collection.load(image.name), image.name)
@@ -147,51 +152,29 @@ def _routes(session: Session) -> flask.Blueprint:
             data, mimetype=kind, headers={"Cache-Control": "private, max-age=600"}
         )
 
-    @routes.get("/api/<any(status, overview, vocabulary, doubtful):name>")
-    def view(name: str) -> views.Json:
-        return getattr(views, name)(session)
+    @routes.get("/api/state")
+    def state() -> views.Json:
+        session.looked_at = time.monotonic()
+        return shown.state(request.args) | {"address": page}
 
-    @routes.get("/api/tag")
-    def tag() -> views.Json:
-        return views.tag(session, request.args["name"])
+    @routes.get("/api/why/<int:number>")
+    def why(number: int) -> views.Json:
+        return reasons.find(session.snapshot(), number, request.args["tag"])
 
-    @routes.get("/api/image/<int:row>")
-    def image(row: int) -> views.Json:
-        return views.image(session, checked(row))
+    @routes.post("/api/step")
+    def step() -> views.Json:
+        last, warnings = session.save(request.get_json())
+        return {"last": last, "warnings": warnings}
 
-    @routes.get("/api/why/<int:row>")
-    def why(row: int) -> views.Json:
-        return views.why(session, checked(row), request.args["tag"])
-
-    @routes.get("/api/search")
-    def search() -> views.Json:
-        like = request.args.get("like", type=int)
-        return views.search(session, request.args.get("words", ""), like and checked(like))
-
-    @routes.post("/api/steps")
-    def steps() -> views.Json:
-        return {"warnings": session.save(body("steps", list))}
-
-    @routes.post("/api/refresh")
-    def refresh() -> views.Json:
-        session.refresh(wait=False)
+    @routes.post("/api/look")
+    def look() -> views.Json:
+        session.look_again()
         return {}
 
-    @routes.route("/api/<any(apply, undo):action>", methods=["GET", "POST"])
+    @routes.route(f"/api/<any({', '.join(changes.ACTIONS)}):action>", methods=["GET", "POST"])
     def change_files(action: str) -> views.Json:
         if request.method == "POST":
-            return views.perform(session, action, body("digest", str))
-        return views.preview(session, action)
+            return changes.perform(session, action, request.get_json())
+        return changes.preview(session, action)
 
     return routes
-
-
-def _listen(app: flask.Flask, ports: list[int]) -> Any:
-    """A server on the first of `ports` that is free."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # Thumbnails always queue.
-    for port in ports:
-        try:
-            return waitress.create_server(app, host=_HOST, port=port, threads=8)
-        except OSError as error:
-            reason = error.strerror
-    raise InputError(f"Cannot listen on port {port} ({reason}); choose another --port.")

@@ -1,10 +1,14 @@
-"""What the server knows of one library: its images, its answers, and a ranker."""
+"""What the server knows of one library, kept in step with its catalogue and its files."""
 
 import collections
+import dataclasses
+import functools
 import threading
 import time
+import uuid
+import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,163 +17,266 @@ from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.library.catalogue import state
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Image, Step, Suggestion
-from tagjax.library.learning import features, models, search, supervision
+from tagjax.library.catalogue.records import Outcome, Step, Suggestion
+from tagjax.library.learning import features, search, suggesting, supervision
+from tagjax.library.review.photos import Photos
 from tagjax.library.review.ranker import Ranker, Ranking
-from tagjax.library.writing import plan
 
 _COMMANDS_ONLY = ("undone", "removed", "applied")  # Kinds of step.
 _BACKUP_SECONDS = 300
+# While a page is open and nobody is answering, the files are read again after so many seconds, or
+# after so many times as long as reading them takes.
+_RESCAN_SECONDS, _RESCAN_RATIO = 3, 20
 
 
-class _Sent(msgspec.Struct, forbid_unknown_fields=True):
-    """A step as a page sends it. One that an earlier release's page left unsent has names."""
+class _Sent(msgspec.Struct):
+    """A step as a page sends it."""
 
     id: str
     kind: str
     ids: tuple[int, ...] = ()
-    images: tuple[str, ...] = ()
+    images: tuple[str, ...] = ()  # Names in place of ids, in version 1 of the browser's storage.
     tags: tuple[str, ...] = ()
     refs: tuple[str, ...] = ()
+    if_open: bool = False  # It is only for the pairs that have no answer yet, in any tab.
 
 
-class Snapshot(NamedTuple):
+class Stored(NamedTuple):
+    """What the last `suggest` left in the catalogue."""
+
+    outcome: Outcome
+    rankings: dict[str, Ranking]  # By tag key.
+    tags: list[str]
+    doubts: list[Suggestion]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Snapshot:
     """The answers and the files at one moment."""
 
-    version: int
+    version: str
     last: int  # The number of the last step that it knows.
-    library: Library  # Its state takes in later answers too.
+    library: Library  # Its state takes in later answers too, so copy a part to loop over it.
+    photos: Photos
+    stored: Stored
     known: supervision.Supervision
     pending: int  # The accepted tags that are not in the files.
-    doubtful: list[Suggestion]
+
+    @functools.cached_property
+    def learns(self) -> bool:
+        """Whether answers change the suggestions, as they do not with another library's model."""
+        return _learns(self.library)
 
 
 class Session:
     """A library, opened for review. It keeps nothing that is not on the disk, and is thread-safe.
 
-    The images are those that could be read when it was opened, under the names that they had then.
-    Their tags are read again after any apply or undo, here or in another process, and on `refresh`.
+    Attributes:
+        problem: Why the library could not be read again or embedded, if so.
+        looked_at: When a page last asked for anything.
     """
 
     def __init__(self, library: Library):
-        self.library, self.key, settings = library, library.catalogue.facts().key, library.settings
-        learns = not (settings.model or settings.learn_from)
-        if not learns:  # The features are only for searching, so they are the model's.
-            settings = library.catalogue.facts().outcome.settings
-        looks = features.uses_looks(settings.method) if learns else bool(settings.backbone)
-        embedded = features.gather(library, settings, looks, has_context=learns)
-        self.images = embedded.images
-        self.rows = {image.id: row for row, image in enumerate(self.images)}
-        self.index = search.Index(embedded.features, settings.network, settings.weights_folder)
-        self.progress: dict[str, tuple[Any, dict[str, Any]]] = {}  # What `views` has counted.
-        self._ids = {image.name: image.id for image in self.images}
-        self._present = {image.id: image for image in library.images}
+        self.catalogue, self.ranker, self.problem = library.catalogue, Ranker(), ""
+        self.key, self.looked_at = self.catalogue.facts().key, 0.0
+        self._lock, self._reading = threading.RLock(), threading.Lock()
+        self._backed_up = self._answered = time.monotonic()
+        self._wake, self._is_stopped = threading.Event(), False
+        self._scored = _identities(library)
+        self._publish(library, *_load(library))
+        self._watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
+        self._watcher.start()
 
-        suggested = [row for row in library.suggested if row.image in self.rows]
-        self._more_tags = [] if learns else list(dict.fromkeys(row.tag for row in suggested))
-        fit = (lambda known: models.kept(library, embedded, known)) if learns else None
-        self.ranker = Ranker(fit, settings, self._as_rankings(suggested))
-        self._lock, self._reading = threading.Lock(), threading.Lock()
-        self._backed_up, self._snapshot = time.monotonic(), self._build(0)
-        self.ranker.follow(self._snapshot.known)
+    def close(self) -> None:
+        """Ends the threads, after the calls that they are in."""
+        self._is_stopped = True
+        self._wake.set()
+        self._watcher.join()
+        self.ranker.stop()
 
     def snapshot(self) -> Snapshot:
-        """The current state, with whatever other tabs and commands have done."""
-        catalogue = self.library.catalogue
-        if catalogue.revision()[0] != self.library.revision[0]:
-            self.refresh(wait=False)
+        """The current state, with whatever other tabs and commands have answered."""
         with self._lock:
-            now, last = self._snapshot, catalogue.revision()[1]
-            if now.library is not self.library or now.last != last:
-                is_same = now.library is self.library
-                quick = is_same and self._answer(now, catalogue.steps(now.last, last), last)
-                self._snapshot = quick or self._build(now.version + 1)
-                self.ranker.follow(self._snapshot.known)
-            return self._snapshot
+            now, (edition, last) = self._now, self.catalogue.revision()
+            if edition != now.library.revision[0]:
+                self.look_again()
+            if last != now.last and not self._take(self.catalogue.steps(now.last, last), last):
+                self._publish(now.library, now.photos, now.stored)
+            return self._now
 
-    def refresh(self, wait: bool = True) -> None:
-        """Reads the images' tags again. Without `wait`, not if another thread is at it."""
-        if not self._reading.acquire(blocking=wait):
-            return
-        try:
-            library = self.library.again()
+    def ranking(self, now: Snapshot, key: str) -> Ranking:
+        """A tag's latest ranking. Until the model has ranked it, that is the stored one."""
+        learnt = self.ranker.rankings.get(key) if now.learns else None
+        return learnt or now.stored.rankings.get(key, _UNRANKED)
+
+    def look_again(self) -> None:
+        """Has the files read again soon, as when the owner comes back from another program."""
+        self._wake.set()
+
+    def rescan(self) -> Library:
+        """Reads the files' tags again, under the flags that the catalogue has now."""
+        with self._reading:
+            was, settings = self._now.library, self.catalogue.facts().settings
+            library = dataclasses.replace(was, settings=settings).again()
+            seen = [(x.images, x.revision[0], x.settings) for x in (was, library)]
             with self._lock:
-                was = self.library
-                if (library.images, library.revision[0]) != (was.images, was.revision[0]):
-                    self.library, self._present = library, {x.id: x for x in library.images}
-        finally:
-            self._reading.release()
+                if seen[0] != seen[1]:
+                    photos = dataclasses.replace(self._now.photos, library=library)
+                    self._publish(library, photos, self._now.stored)
+            return library
 
-    def image(self, row: int) -> Image | None:
-        """An image as it was at the last `refresh`, unless it was missing."""
-        return self._present.get(self.images[row].id)
+    def save(self, sent: object) -> tuple[int, list[str]]:
+        """Adds a page's step. Returns a `Snapshot.last` that knows it, and any warnings."""
+        with self._lock:
+            now = self.snapshot()
+            try:
+                step, lost = _as_step(msgspec.convert(sent, _Sent), now)
+                msgspec.json.encode(step)
+            except (ValueError, msgspec.MsgspecError) as error:
+                raise InputError(f"An answer was not saved, as {error}.") from error
+            self.catalogue.add_steps([step])
+        self._answered = time.monotonic()
+        return self.catalogue.revision()[1], lost + _warnings(step, now)
 
-    def save(self, sent: Sequence[object]) -> list[str]:
-        """Adds a page's steps to the catalogue, and returns any warnings about them."""
-        try:
-            steps = [self._as_step(each) for each in msgspec.convert(sent, list[_Sent])]
-            msgspec.json.encode(steps)
-        except (ValueError, msgspec.MsgspecError) as error:
-            raise InputError(f"The page sent something that is not valid: {error}.") from error
-        self.library.catalogue.add_steps(steps)
-        if time.monotonic() - self._backed_up > _BACKUP_SECONDS:
-            self._backed_up = time.monotonic()
-            self.library.catalogue.back_up()
-        return [text for step in steps for text in self._warnings(step)]
+    def _publish(self, library: Library, photos: Photos, stored: Stored) -> None:
+        with self._lock:
+            library = library.with_steps()
+            known = supervision.build(library, photos.embedded.images, stored.tags)
+            pending = len(library.accepted(library.in_files))
+            self._set(Snapshot("", library.revision[1], library, photos, stored, known, pending))
 
-    def _as_step(self, sent: _Sent) -> Step:
-        ids = (*sent.ids, *(self._ids.get(name, -1) for name in sent.images))
-        if sent.kind in _COMMANDS_ONLY:
-            raise ValueError("only a command may take that step")
-        strangers = set(ids) - self.rows.keys()  # One may have gone since the page sent this.
-        if strangers and strangers - {image.id for image in self.library.catalogue.images()}:
-            raise ValueError("it names an image that is not in the library")
-        tags = state.checked_tags(sent.kind, ids, sent.tags)
-        return Step(sent.id, sent.kind, ids, tags, sent.refs, on_page=True)
-
-    def _build(self, version: int) -> Snapshot:
-        self.library = library = self.library.with_steps()
-        known = supervision.build(library, self.images, self._more_tags)
-        doubtful = [row for row in library.doubtful() if row.image in self.rows]
-        pending = len(library.accepted(library.in_files))
-        return Snapshot(version, library.revision[1], library, known, pending, doubtful)
-
-    def _answer(self, now: Snapshot, steps: list[Step], last: int) -> Snapshot | None:
-        """The next snapshot, if it can be had at a cost that the earlier answers do not raise."""
-        library = now.library
-        if any(step.kind not in state.ANSWER_KINDS for step in steps):
-            return None
+    def _take(self, steps: list[Step], last: int) -> bool:
+        """Makes the next snapshot, if it can at a cost that the earlier answers do not raise."""
+        now, library = self._now, self._now.library
+        if any(step.kind not in (*state.PAIR_KINDS, *state.IMAGE_KINDS) for step in steps):
+            return False
         key = library.state.key
-        pairs = [x for step in steps for x in zip(step.images, map(key, step.tags), strict=True)]
-        before = len(library.accepted(library.in_files, pairs))
+        pairs = {x for step in steps for x in zip(step.images, map(key, step.tags), strict=False)}
+        pending = now.pending - len(library.accepted(library.in_files, pairs))
         for step in steps:
-            library.state.answer(step)
-        pending = now.pending + len(library.accepted(library.in_files, pairs)) - before
-        known = now.known.with_answers(pairs, library.state)
-        if known is None:
-            return None
-        return Snapshot(now.version + 1, last, library, known, pending, now.doubtful)
+            library.state.take(step)
+        pending += len(library.accepted(library.in_files, pairs))
+        if not (known := now.known.with_answers(pairs, library.state)):
+            return False
+        if ids := [x for step in steps if step.kind in state.IMAGE_KINDS for x in step.images]:
+            known = dataclasses.replace(known, finished=known.finished.copy())
+            for image in now.photos.shown.keys() & ids:
+                known.finished[known.rows[image]] = image in library.state.finished
+        self._set(dataclasses.replace(now, last=last, known=known, pending=pending))
+        return True
 
-    def _warnings(self, step: Step) -> list[str]:
-        library, keys = self.library, [collect.tag_key(tag) for tag in step.tags]
-        if step.kind == "no":
-            return [
-                plan.still_there(self._present[image].name, tag, (image, key) in library.written)
-                for image, tag, key in zip(step.images, step.tags, keys, strict=True)
-                if (image, key) in library.in_files and image in self._present
-            ]
-        return [
-            f"{tag!r} is not learnt, as it is in --ignore_tags or is the end of a longer tag."
-            for tag, key in dict(zip(step.tags, keys, strict=True)).items()
-            if step.kind in ("yes", "new_tag", "merge")
-            and key in library.spellings.keys() - self._snapshot.known.columns.keys()
-        ]
+    def _set(self, now: Snapshot) -> None:
+        self._now = now = dataclasses.replace(now, version=uuid.uuid4().hex[:12])
+        if now.learns:
+            self.ranker.follow(now.photos, now.known)
 
-    def _as_rankings(self, suggested: Sequence[Suggestion]) -> dict[str, Ranking]:
-        by_tag = collections.defaultdict(list)
-        for image, tag, confidence in sorted(suggested, key=lambda row: -row.confidence):
-            by_tag[collect.tag_key(tag)].append((self.rows[image], confidence))
-        return {
-            key: Ranking(np.array([x[0] for x in pairs]), np.array([x[1] for x in pairs]))
-            for key, pairs in by_tag.items()
-        }
+    def _watch(self) -> None:
+        """Follows the files and other commands, embeds the photos that are left, and backs up."""
+        scanned, pause = time.monotonic(), float(_RESCAN_SECONDS)
+        while True:
+            is_asked = self._wake.wait(1)
+            self._wake.clear()
+            if self._is_stopped:
+                return
+            try:
+                started = time.monotonic()
+                is_idle = (
+                    self.looked_at > scanned and started > max(scanned, self._answered) + pause
+                )
+                if (
+                    is_asked
+                    or is_idle
+                    or self.catalogue.facts().outcome != self._now.stored.outcome
+                ):
+                    library, scanned = self.rescan(), time.monotonic()
+                    pause = max(_RESCAN_SECONDS, _RESCAN_RATIO * (scanned - started))
+                    self._follow(library)
+                    self.problem = ""
+                if self._answered > self._backed_up < started - _BACKUP_SECONDS:
+                    self._backed_up = started
+                    self.catalogue.back_up()
+            except (
+                Exception
+            ) as error:  # Such as a disk that was unplugged. Answers are still saved.
+                scanned, self.problem = time.monotonic(), f"The photos cannot be followed: {error}"
+                warnings.warn(self.problem, stacklevel=1)
+
+    def _follow(self, library: Library) -> None:
+        if _identities(library) != self._scored and not library.settings.learn_from:
+            suggesting._update(library, None, None)
+            self._scored = _identities(library)
+        if self.catalogue.facts().outcome != self._now.stored.outcome:
+            photos, stored = _load(library, self._now)
+            with self._lock:
+                library = self._now.library  # An apply may have ended meanwhile.
+                self._publish(library, dataclasses.replace(photos, library=library), stored)
+
+
+_UNRANKED = Ranking()
+
+
+def _learns(library: Library) -> bool:
+    return not (library.settings.model or library.settings.learn_from)
+
+
+def _identities(library: Library) -> list[tuple[int, bytes]]:
+    return [(image.id, image.fingerprint) for image in library.images]
+
+
+def _load(library: Library, earlier: Snapshot | None = None) -> tuple[Photos, Stored]:
+    """The features that the last `suggest` used, and its results."""
+    catalogue, learns = library.catalogue, _learns(library)
+    outcome = catalogue.facts().outcome
+    if earlier and earlier.stored.outcome.inputs == outcome.inputs:
+        photos = earlier.photos
+    else:
+        # With another library's model, the features are only for searching, so they are its own.
+        settings = library.settings if learns else outcome.settings
+        looks = features.uses_looks(settings.method) if learns else bool(settings.backbone)
+        embedded = features.gather(library, settings, looks, has_context=learns)
+        index = search.Index(embedded.features, settings.network, settings.weights_folder)
+        photos = Photos(library, embedded, index)
+    suggested = catalogue.suggestions()
+    tags = [] if learns else list(dict.fromkeys(row.tag for row in suggested))
+    return photos, Stored(outcome, _as_rankings(suggested), tags, catalogue.doubts())
+
+
+def _as_rankings(suggested: Sequence[Suggestion]) -> dict[str, Ranking]:
+    by_tag = collections.defaultdict(list)
+    for image, tag, confidence in sorted(suggested, key=lambda row: -row.confidence):
+        by_tag[collect.tag_key(tag)].append((image, confidence))
+    return {key: Ranking(*map(np.array, zip(*x, strict=True))) for key, x in by_tag.items()}
+
+
+def _as_step(sent: _Sent, now: Snapshot) -> tuple[Step, list[str]]:
+    """A checked step, and a warning if it names images that the library has never had."""
+    library, ids = now.library, list(sent.ids)
+    if sent.kind in _COMMANDS_ONLY:
+        raise ValueError("only a command may take that step")
+    known: set[int] = {*ids} & now.photos.shown.keys()
+    if sent.images or len(known) < len({*ids}):  # One may have gone since the page sent this.
+        every = sorted(library.catalogue.images(), key=lambda image: image.is_present)
+        names = {x: y for x, y, _ in library.catalogue.listed()} | {x.name: x.id for x in every}
+        ids += (names.get(library.scope + name, names.get(name, -1)) for name in sent.images)
+        known = {image.id for image in every}
+    tags = state.checked_tags(sent.kind, ids, sent.tags)
+    for tag in {*tags} if sent.kind == "new_tag" else ():
+        if not all(level.strip() for level in tag.split("|")):
+            raise ValueError(f"a level of the tag {tag!r} has no name")
+    lost = sum(image not in known for image in ids)
+    if sent.kind in state.PAIR_KINDS:
+        closed = library.state.answers if sent.if_open else {}
+        pairs = zip(ids, tags, strict=True)
+        kept = [(x, y) for x, y in pairs if x in known and (x, library.state.key(y)) not in closed]
+        ids, tags = [x for x, _ in kept], tuple(y for _, y in kept)
+    step = Step(sent.id, sent.kind, tuple(x for x in ids if x in known), tags, sent.refs, True)
+    return step, [f"An answer was about {lost:,} photos that this library lacks."] * bool(lost)
+
+
+def _warnings(step: Step, now: Snapshot) -> list[str]:
+    unlearnt = now.library.spellings.keys() - now.known.columns.keys()
+    return [
+        f"{tag!r} is not learnt, as it is in --ignore_tags or is the end of a longer tag."
+        for tag in dict.fromkeys(step.tags)
+        if step.kind in ("yes", "new_tag", "merge") and collect.tag_key(tag) in unlearnt
+    ]

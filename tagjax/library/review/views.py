@@ -1,209 +1,293 @@
-"""What the served page shows, as JSON. Images are given by their rows, and tags by their names."""
+"""What the page shows, as JSON, all from one snapshot. web/types.d.ts describes it.
+
+Images are given by their ids, and tags by their names.
+"""
 
 import collections
-import hashlib
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tagjax import types
-from tagjax.api import explanation
 from tagjax.errors import InputError
 from tagjax.io import collect, wordnet
-from tagjax.library.catalogue.state import ACCEPTED
-from tagjax.library.learning import synonyms
-from tagjax.library.learning.supervision import Supervision
+from tagjax.library.catalogue.records import Pair, Suggestion
+from tagjax.library.learning import search, synonyms
 from tagjax.library.review.ranker import Ranking
-from tagjax.library.review.session import Session
-from tagjax.library.writing import apply, journal, undo
-from tagjax.methods.contract import Query
+from tagjax.library.review.session import Session, Snapshot
 
 Json = dict[str, Any]
-LIKELY = 0.5  # The confidence from which an open pair is counted, and offered in bulk at first.
-_QUESTIONS, _RESULTS, _SUGGESTIONS, _PROPOSALS, _REASONS = 96, 120, 8, 100, 3
-# An update takes milliseconds, so this spares the page a screenful that is about to be replaced.
+_LIKELY = 0.5  # The confidence from which an open pair is counted.
+_FLOOR = 0.1  # That from which a photo lists a suggestion.
+_QUESTIONS, _RESULTS, _SUGGESTIONS, _PROPOSALS, _EXAMPLES = 96, 120, 8, 100, 18
+# An update takes milliseconds, so this spares the page a ranking that is about to be replaced.
 _PATIENCE = 0.25
-_UNRANKED = Ranking()
-_ACTIONS: dict[str, Callable[..., journal.Report]] = {"apply": apply.apply, "undo": undo.undo}
 
 
-def status(session: Session) -> Json:
-    """What the page polls. `version` changes whenever any other view may have."""
-    version = f"{session.snapshot().version}.{session.ranker.version}"
-    return {"version": version, "status": session.ranker.status, "problem": session.ranker.problem}
+class Views:
+    """Answers the page's requests for its state."""
+
+    def __init__(self, session: Session):
+        self._session = session
+        self._counted: dict[str, tuple[tuple[object, ...], Json]] = {}
+
+    def state(self, asked: Mapping[str, str]) -> Json:
+        """The view that is `asked` for, or nothing if the page's `version` of it is current.
+
+        The photos' `listing` is left out if the page has its `edition`. For `tag`, and for the
+        photos that are `near` the open one, the reply has the answers and what the files hold.
+        """
+        session, ranker = self._session, self._session.ranker
+        now, tag = session.snapshot(), asked.get("tag", "")
+        key, is_current = now.library.state.key(tag), True
+        if asked.get("view") == "tag" and now.learns and key in now.known.columns:
+            is_current = ranker.catch_up(key, _PATIENCE)
+        is_reading = session.catalogue.revision()[0] != now.library.revision[0]
+        status = "reading" if is_reading else ranker.status
+        problem = session.problem or ranker.problem
+        version = f"{now.version} {ranker.version} {status} {bool(problem)}"
+        if version == asked.get("version"):
+            return {}
+        page, runs = _Page(session, now, asked), session.catalogue.runs()
+        near = [int(x) for x in asked.get("near", "").split() if x.isdecimal()]
+        reply = {
+            "version": version,
+            "last": now.last,
+            "edition": now.photos.edition,
+            "status": status,
+            "problem": problem,
+            "current": is_current,
+            "learns": now.learns,
+            "waiting": 0,
+            "pending": now.pending,
+            "run": {"id": runs[0].id, "command": "apply"} if runs else None,
+            "tags": self._tags(now),
+            "merges": [(x, page.name(x)) for x in now.library.state.merges],
+            "doubts": page.doubts(),
+            "finished": list(now.library.state.finished),
+            "suggestions": page.suggestions(near),
+            asked.get("view", ""): _VIEWS.get(asked.get("view", ""), lambda _: None)(page),
+        }
+        if now.photos.edition != asked.get("edition"):
+            reply["listing"] = now.photos.listing
+        return reply | page.pairs(key, set(near))
+
+    def _tags(self, now: Snapshot) -> list[Json]:
+        """Each tag's counts. Only one whose answers or ranking are new is counted again."""
+        known, found = now.known, []
+        for column, name in enumerate(known.vocabulary):
+            ranking = self._session.ranking(now, collect.tag_key(name))
+            inputs = known.in_files, known.finished, known.answers.get(column), ranking
+            earlier, counts = self._counted.get(name, ((None,), {}))
+            if not all(map(operator.is_, inputs, earlier)):
+                kinds = collections.Counter(known.answers.get(column, {}).values())
+                _, confidences = _open(now, column, ranking)
+                counts = {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
+                    "name": name,
+                    "files": len(known.in_files[column]),
+                    # Fixed suggestions have passed a threshold already.
+                    "likely": int(np.count_nonzero(confidences >= _LIKELY * now.learns)),
+                    "ignored": column in known.ignored,
+                }
+                self._counted[name] = inputs, counts
+            found.append(counts)
+        return found
 
 
-def overview(session: Session) -> Json:
-    """Each tag's progress, and what the buttons at the top would do."""
-    polled, now = status(session), session.snapshot()
-    known, tags, last = now.known, [], now.library.state.last_step
-    for column, name in enumerate(known.vocabulary):
-        # Only a tag whose answers or ranking are new is counted again.
-        ranking = session.ranker.rankings.get(collect.tag_key(name), _UNRANKED)
-        inputs = known.in_files, known.answers.get(column), ranking
-        earlier, counts = session.progress.get(name, ((None,) * 3, {}))
-        if not all(map(operator.is_, inputs, earlier)):
-            counts = _progress(known, column, ranking, _threshold(session))
-            session.progress[name] = inputs, counts
-        tags.append(counts)
-    return polled | {
-        "tags": tags,
-        "learns": session.ranker.learns,
-        "threshold": _threshold(session),
-        "pending": now.pending,
-        "applied": bool(now.library.journal),
-        "doubtful": len(now.doubtful),
-        "last": last and {"id": last.id, "kind": last.kind, "ids": last.images, "tags": last.tags},
-    }
+class _Page:
+    """One request's views."""
+
+    def __init__(self, session: Session, now: Snapshot, asked: Mapping[str, str]):
+        self.session, self.now, self.asked = session, now, asked
+        self.known, self.photos, self.state = now.known, now.photos, now.library.state
+        self.answers = self.state.answers.copy()
+
+    def name(self, tag: str) -> str:
+        """A tag as the page spells it, after any merge."""
+        column = self.known.columns.get(self.state.key(tag))
+        return self.now.library.spelt(tag) if column is None else self.known.vocabulary[column]
+
+    def listed(self, pairs: Iterable[Pair]) -> list[tuple[int, str]]:
+        """Those of some pairs that are about a photo on the page, with their tags' names."""
+        return [(image, self.name(key)) for image, key in pairs if image in self.photos.shown]
+
+    def pairs(self, key: str, images: Collection[int]) -> Json:
+        """The answers, the oldest first, and the files' tags: on a tag, some images, and doubts."""
+        doubted = {(x.image, self.state.key(x.tag)) for x in self._doubts()}
+        kinds = dict.fromkeys(self.state.kept.copy(), "keep")
+        kinds |= {pair: answer.kind for pair, answer in self.answers.items()}
+
+        def wanted(pairs: Iterable[Pair]) -> list[Pair]:
+            some = (x for x in pairs if x[1] == key or x[0] in images or x in doubted)
+            return [pair for pair in some if pair[0] in self.photos.shown]
+
+        answered = wanted(kinds)
+        return {
+            "answers": [
+                (*x, kinds[y]) for x, y in zip(self.listed(answered), answered, strict=True)
+            ],
+            "files": self.listed(sorted(wanted(self.now.library.in_files))),
+        }
+
+    def doubts(self) -> list[tuple[int, str, float]]:
+        """The doubtful tags that are still in the files, and were not found to fit."""
+        return [
+            (image, self.name(tag), round(float(confidence), 3))
+            for image, tag, confidence in self._doubts()
+            if (pair := (image, self.state.key(tag))) in self.now.library.in_files
+            and pair not in self.state.kept
+            and image in self.photos.shown
+        ]
+
+    def suggestions(self, images: list[int]) -> dict[int, list[tuple[str, float]]]:
+        """The likeliest tags of some photos, among those neither answered nor in the files."""
+        found: dict[int, list[tuple[str, float]]] = {image: [] for image in images}
+        for column, name in enumerate(self.known.vocabulary if images else ()):
+            ids, confidences, _ = self.session.ranking(self.now, key := collect.tag_key(name))
+            ids = ids[
+                : np.count_nonzero(confidences >= _FLOOR) * (column not in self.known.ignored)
+            ]
+            for place in np.flatnonzero(np.isin(ids, images)) if len(ids) else ():
+                pair = int(ids[place]), key
+                if not (pair in self.answers or pair in self.now.library.in_files):
+                    found[pair[0]].append((name, round(float(confidences[place]), 3)))
+        return {x: sorted(y, key=lambda each: -each[1])[:_SUGGESTIONS] for x, y in found.items()}
+
+    def home(self) -> Json:
+        """What there is to do, besides what every reply says."""
+        state, library = self.state, self.now.library
+        accepted = {key for (_, key), answer in self.answers.items() if answer.kind != "no"}
+        decided = {*state.new_tags, *state.merges, *state.ignored, *library.spellings, *accepted}
+        proposed = [
+            {"name": self.name(key), "ids": self._open(key)[0][:_EXAMPLES].tolist()}
+            for key in map(collect.tag_key, ())
+            if key in self.known.columns and key not in decided
+        ]
+        return {
+            "proposed": proposed,
+            "albums": self.albums()[:3],
+            "proposals": len(self._proposals()),
+            "rejected": len(rejected(self.now)),
+            "astray": [0, 0],
+        }
+
+    def albums(self) -> list[Json]:
+        """What can be gone through photo by photo, and how far along each is."""
+        return [
+            {"key": key, "kind": kind, "title": title, "count": len(ids)}
+            | {"finished": len(self.state.finished.intersection(ids))}
+            | {"ids": ids[:: -(len(ids) // -4)]}
+            for key, (kind, title, ids) in self.photos.albums.items()
+        ]
+
+    def album(self) -> Json | None:
+        """One of those."""
+        album = self.photos.albums.get(self.asked.get("album", ""))
+        return album._asdict() if album else None
+
+    def tag(self) -> Json | None:
+        """One tag's questions, and its open images by confidence."""
+        key = self.state.key(self.asked.get("tag", ""))
+        if (column := self.known.columns.get(key)) is None:
+            return None
+        (ids, confidences), asked = self._open(key), self.session.ranking(self.now, key).questions
+        # Where the model has too few questions: the least sure images, and then any.
+        unsure = ids[np.argsort(abs(confidences - 0.5) * self.now.learns, kind="stable")]
+        others = np.random.default_rng(0).permutation(self.photos.ids)[: 4 * _QUESTIONS]
+        every = np.concatenate([ids[:0] if asked is None else asked, unsure, others])
+        questions, _ = _open(self.now, column, Ranking(every, every))
+        return {
+            "questions": list(dict.fromkeys(questions.tolist()))[:_QUESTIONS],
+            "ranked": list(
+                zip(ids.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
+            ),
+        }
+
+    def search(self) -> Json:
+        """The photos that have a tag, those that match by name, and those that only look alike."""
+        library, photos, index = self.now.library, self.photos, self.photos.index
+        words, like, note = self.asked.get("words", "").strip(), self.asked.get("like", ""), ""
+        having = search.tagged(library, words) if words else []
+        tagged = [x for x in photos.shown if having and all(x in each for each in having)]
+        named = search.named(library, words) if words or not like else []
+        scores = np.zeros(0)
+        try:
+            if not index.features:
+                note = "This method uses no features, so only tags and names can be found."
+            elif like.isdecimal() and int(like) in photos.shown:
+                scores = index.like(index.points[photos.rows([int(like)])])
+            elif words:
+                rows = [photos.rows(each) for each in having]
+                scores = index.match(words, [each[each >= 0].tolist() for each in rows])
+        except InputError as error:
+            note = str(error)
+        listed, best = {*tagged, *named}, photos.ids[np.argsort(-scores, kind="stable")].tolist()
+        return {
+            "tagged": tagged,
+            "named": [
+                x for x in named if x in photos.shown and not all(x in y for y in having or [()])
+            ],
+            "alike": [x for x in best if x in photos.shown and x not in listed][:_RESULTS],
+            "near": search.near_tags(self.known.vocabulary, words) if words else [],
+            "note": note,
+        }
+
+    def vocabulary(self) -> Json:
+        """The merges that are proposed, and those that were declined."""
+        distinct = sorted(sorted(pair) for pair in self.state.distinct if len(pair) == 2)
+        spellings = self.now.library.spellings
+        return {
+            "proposals": self._proposals()[:_PROPOSALS],
+            "distinct": [[spellings.get(key) or self.name(key) for key in x] for x in distinct],
+            "unwritten": sum(key in spellings for key in self.state.merges),
+        }
+
+    def doubtful(self) -> Json:
+        """How many tags were rejected, and are still in the files."""
+        return {"rejected": len(rejected(self.now))}
+
+    def _doubts(self) -> list[Suggestion]:
+        learnt = self.session.ranker.doubts if self.now.learns else None
+        return self.now.stored.doubts if learnt is None else learnt
+
+    def _open(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        return _open(self.now, self.known.columns[key], self.session.ranking(self.now, key))
+
+    def _proposals(self) -> list[Json]:
+        known, index = self.known, self.photos.index
+        columns = [column for column, rows in enumerate(known.in_files) if len(rows)]
+        if not (columns and known.vocabulary):
+            return []
+        names, rows = [known.vocabulary[x] for x in columns], [known.in_files[x] for x in columns]
+        pairs = np.concatenate(rows), np.repeat(np.arange(len(rows)), [*map(len, rows)])
+        tags = types.tags_from_pairs(*pairs, (len(self.photos.ids), len(rows)))
+        points = index.points if index.features else None
+        return [
+            {"reason": reason, "tags": [names[x] for x in pair]}
+            | {"ids": [self.photos.ids[rows[x][:3]].tolist() for x in pair]}
+            for *pair, reason in synonyms.propose(names, tags, points, wordnet.find())
+            if frozenset(collect.tag_key(names[x]) for x in pair) not in self.state.distinct
+            and known.ignored.isdisjoint(columns[x] for x in pair)
+        ]
 
 
-def _progress(known: Supervision, column: int, ranking: Ranking, threshold: float) -> Json:
-    kinds = collections.Counter(known.answers.get(column, {}).values())
-    likely = known.is_open(column)[ranking.rows[ranking.confidences >= threshold]]
-    return {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
-        "name": known.vocabulary[column],
-        "photos": len(known.in_files[column]),
-        "likely": int(likely.sum()),
-        "ignored": column in known.ignored,
-    }
+_VIEWS: dict[str, Callable[[_Page], object]] = {
+    name: getattr(_Page, name)
+    for name in ("home", "albums", "album", "tag", "search", "vocabulary", "doubtful")
+}
 
 
-def tag(session: Session, name: str) -> Json:
-    """One tag's questions, its open images by confidence, and its answers, the latest first."""
-    known = session.snapshot().known
-    if (column := known.columns.get(collect.tag_key(name))) is None:
-        return {"name": None}
-    name, is_open = known.vocabulary[column], known.is_open(column)
-    (rows, scores, asked), is_current = session.ranker.ranking(collect.tag_key(name), _PATIENCE)
-    rows, confidences = rows[is_open[rows]], scores[is_open[rows]].astype(float).round(3)
-    # Where the model has too few questions: the least sure images, and then any.
-    unsure = rows[np.argsort(abs(confidences - 0.5) * session.ranker.learns, kind="stable")]
-    others = np.random.default_rng(0).permutation(len(is_open))[: 4 * _QUESTIONS]
-    questions = np.concatenate([rows[:0] if asked is None else asked, unsure, others])
-    return {
-        "name": name,
-        "current": is_current,
-        "questions": list(dict.fromkeys(questions[is_open[questions]].tolist()))[:_QUESTIONS],
-        "ranked": list(zip(rows.tolist(), confidences.tolist(), strict=True)),
-        "answers": list(known.answers.get(column, {}).items())[::-1],
-        "in_files": known.in_files[column].tolist(),
-    }
+def rejected(now: Snapshot) -> list[Pair]:
+    """The tags that the files have, and that the owner has said do not fit."""
+    library = now.library
+    noes = (pair for pair, answer in library.state.answers.copy().items() if answer.kind == "no")
+    return [pair for pair in noes if pair in library.in_files and pair[0] in library.in_scope]
 
 
-def image(session: Session, row: int) -> Json:
-    """One image's tags, answers and likeliest open tags."""
-    now = session.snapshot()
-    known, current = now.known, session.image(row)
-    in_files = [column for column, rows in enumerate(known.in_files) if row in rows]
-    answers = {column: rows[row] for column, rows in known.answers.items() if row in rows}
-    closed, likely = {*in_files, *answers, *known.ignored}, []
-    for column, label in enumerate(known.vocabulary):
-        rows, confidences, _ = session.ranker.rankings.get(collect.tag_key(label), Ranking())
-        if column not in closed and len(found := confidences[(rows == row) & (confidences >= 0.1)]):
-            likely.append((label, round(float(found[0]), 3)))
-    return {
-        "tags": current.tags if current else [],
-        "finished": session.images[row].id in now.library.state.finished,
-        "answers": [(known.vocabulary[x], kind, x in in_files) for x, kind in answers.items()],
-        "likely": sorted(likely, key=lambda pair: -pair[1])[:_SUGGESTIONS],
-    }
-
-
-def why(session: Session, row: int, name: str) -> Json:
-    """The most similar images that have a tag, and this image's tags that often come with it."""
-    known, blocks, rows = session.snapshot().known, session.index.features, np.array([row])
-    if (column := known.columns.get(collect.tag_key(name))) is None:
-        return {"rows": [], "tags": []}
-    tags = types.as_tags(known.given.maximum(known.answered("yes")))
-    is_tagged = types.counts(tags) > 0
-    self_index = np.where(is_tagged, np.cumsum(is_tagged) - 1, -1)
-    query = Query(types.take(blocks, rows), tags[rows], self_index[rows])
-    ((reason,),) = explanation.find(blocks, tags, query, [np.array([column])], _REASONS)
-    others = [known.vocabulary[x] for x in reason.tags if x != column]
-    return {"rows": reason.images.tolist(), "tags": others}
-
-
-def search(session: Session, words: str, like: int | None) -> Json:
-    """The images that are like one image, or that match some words by tag, look or file name."""
-    known, index = session.snapshot().known, session.index
-
-    def found(rows: Iterable[int]) -> Json:
-        return {"rows": [row for row in rows if session.images[row].id in session.library.in_scope]}
-
-    def rows_with(column: int) -> np.ndarray:
-        kinds = known.answers.get(column, {})
-        rows = {*known.in_files[column].tolist(), *kinds}
-        return np.array([row for row in rows if kinds.get(row, "yes") in ACCEPTED], int)
-
-    key = collect.tag_key(words)
-    named = [row for row, x in enumerate(session.images) if key in x.name.casefold()]
-    try:
-        if not index.features:
-            if key in known.columns:
-                return found(rows_with(known.columns[key]).tolist())
-            raise InputError("This method uses no features, so only tags and names can be found.")
-        if like is not None:
-            scores = index.like(index.points[[like]])
-        elif key:
-            scores = index.match(words, known.vocabulary, rows_with)
-        else:
-            return found(named)
-    except InputError as error:
-        return found(named) | {"note": "" if named else str(error)}
-    best = np.argsort(-scores, kind="stable")[: _RESULTS + np.count_nonzero(scores == 1)]
-    has_tag = like is not None or scores.max() == 1
-    return found(dict.fromkeys([*([] if has_tag else named), *best.tolist()]))
-
-
-def vocabulary(session: Session) -> Json:
-    """The merges that were accepted, and those that are proposed."""
-    now = session.snapshot()
-    known, state = now.known, now.library.state
-    names, counts = known.vocabulary, [len(rows) for rows in known.in_files]
-    pairs = np.concatenate(known.in_files), np.repeat(np.arange(len(counts)), counts)
-    tags = types.tags_from_pairs(*pairs, known.given.shape)
-    points = session.index.points if session.index.features else None
-    proposals = [
-        {"reason": reason, "tags": [names[x] for x in pair], "counts": [counts[x] for x in pair]}
-        | {"rows": [known.in_files[x][:3].tolist() for x in pair]}
-        for *pair, reason in synonyms.propose(names, tags, points, wordnet.find())
-        if frozenset(collect.tag_key(names[x]) for x in pair) not in state.distinct
-        and known.ignored.isdisjoint(pair)
-    ]
-    merges = [(key, state.merged(key)) for key in state.merges]
-    return {"proposals": proposals[:_PROPOSALS], "merges": merges}
-
-
-def doubtful(session: Session) -> Json:
-    """The doubtful tags that are still there and were not dismissed, with their confidences."""
-    return {"pairs": [(session.rows[x], *rest) for x, *rest in session.snapshot().doubtful]}
-
-
-def preview(session: Session, action: str) -> Json:
-    """What "apply" or "undo" would change, with a digest that `perform` must be given."""
-    session.refresh()
-    library = session.library.with_steps()
-    lines, problems, _ = _ACTIONS[action](library, dry_run=True)
-    accepted = library.accepted(library.in_files) if action == "apply" else {}
-    digest = hashlib.sha256(ascii((lines, list(accepted))).encode()).hexdigest()
-    counts = collections.Counter(answer.tag for answer in accepted.values()).most_common()
-    return {"lines": lines, "problems": problems, "tags": counts, "digest": digest}
-
-
-def perform(session: Session, action: str, digest: object) -> Json:
-    """Runs "apply" or "undo", if it would still change just what the page showed."""
-    if preview(session, action)["digest"] != digest:
-        raise InputError("Something has changed since this list was made; look at it again.")
-    try:
-        report = _ACTIONS[action](session.library)
-    finally:
-        session.refresh()
-        session.library.catalogue.back_up()
-    return {"lines": report.lines, "problems": report.problems}
-
-
-def _threshold(session: Session) -> float:
-    """Fixed suggestions have passed a threshold already."""
-    return LIKELY if session.ranker.learns else 0
+def _open(now: Snapshot, column: int, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the confidences of the part of a ranking that may be suggested."""
+    rows = now.photos.rows(ranking.ids)
+    is_open = (rows >= 0) & now.known.is_open(column)[rows]
+    return ranking.ids[is_open], ranking.confidences[is_open]

@@ -11,7 +11,6 @@ from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import CHOSEN, Change, ChangeState, Run, new_step
-from tagjax.library.catalogue.state import ACCEPTED
 from tagjax.library.writing import edits, journal, places, user_files
 from tagjax.library.writing.journal import Report
 from tagjax.reports.wording import counted
@@ -79,14 +78,14 @@ def _last(library: Library) -> tuple[Run | None, list[_Placed]]:
 
 
 def _withdraw(library: Library, changes: list[Change]) -> None:
-    """Ends the acceptance of the tags, first, lest after a kill an apply write them again."""
+    """Ends what was accepted unseen, first, lest after a kill an apply write it again."""
     state = library.state
     pairs = {
         (image, collect.tag_key(tag)): (image, tag)
         for change in changes
         for image, tag, origin in change.added
         if origin in CHOSEN
-        if (answer := state.answers.get((image, state.key(tag)))) and answer.kind in ACCEPTED
+        if (answer := state.answers.get((image, state.key(tag)))) and answer.kind == "bulk"
     }
     library.catalogue.add_steps([new_step("undone", pairs.values())] if pairs else [])
 

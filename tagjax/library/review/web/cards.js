@@ -1,94 +1,240 @@
-// A card is one photo, to be answered for one tag.
-"use strict";
+// A card is one photo, or one group of copies. Also the grids of them, the cursor, and the selection.
+/** @import { Card, Child, Keys } from "./types.d.ts" */
+import { bar, button, counted, find, h, note, number } from "./dom.js";
+import { answerOf, go, isFinished, isInFile, set, state, toast } from "./state.js";
+import { act, answer, finish, groupOf } from "./steps.js";
+import { longName, picker, tagNamed } from "./tags.js";
 
-const PAGE = 48; // Cards that a long grid adds at a time.
-const button = (label, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, label);
-const note = (...children) => element("p", { className: "note" }, ...children);
-const bar = (...children) => element("div", { className: "bar" }, ...children);
-const thumbnail = (row) => drawFrame(data.images[row], [`thumbnail/${row}`], "lazy");
+const PAGE = 48; // What a long list adds at a time.
+const GAP = 10; // Between cards, in pixels.
 
-// What is known of one tag. An answer shows at once, without waiting for the server.
-class Sheet {
-  constructor(reply) {
-    this.load(reply);
-  }
-
-  load({ name, answers, in_files }) {
-    Object.assign(this, { name, answers: new Map(answers), inFiles: new Set(in_files) });
-  }
-
-  isOpen = (row) => !this.answers.has(row) && !this.inFiles.has(row);
-
-  answer(rows, kind) {
-    if (!rows.length) return;
-    for (const row of rows) kind === "open" ? this.answers.delete(row) : this.answers.set(row, kind);
-    send(kind, { rows, tags: rows.map(() => this.name) });
-    paintCards();
-  }
-}
-
-// The two buttons. A click on the one that is pressed withdraws the answer.
-function drawAnswerButtons(label, current, answer) {
-  return [["yes", "✓", "Yes"], ["no", "✕", "No"]].map(([value, sign, word]) =>
-    button(sign, () => answer(current() === value ? "open" : value), { value, title: word, ariaLabel: `${word}: ${label}` }));
-}
-
-function drawCard(row, sheet, confidence, ...extras) {
-  const card = element("article", { className: "card", row, sheet, confidence, onclick: () => selectCard(card) });
-  const frame = Object.assign(thumbnail(row), { title: data.images[row], onclick: () => openPhoto(row, sheet?.name) });
-  const buttons = sheet ? drawAnswerButtons(data.images[row], () => sheet.answers.get(row), (kind) => sheet.answer([row], kind)) : [];
-  card.append(frame, element("footer", {}, element("small", { className: "clip" }), ...buttons, ...extras));
-  paintCard(card);
-  return card;
-}
-
-function paintCard(card) {
-  const { row, sheet, confidence } = card, kind = sheet?.answers.get(row) ?? "", inFiles = sheet?.inFiles.has(row);
-  card.dataset.answer = kind || (inFiles ? "known" : "");
-  card.querySelector("small").textContent = card.label ?? (inFiles ? (kind === "no" ? "Still in file" : "In file")
-    : { bulk: "In bulk", removed: "Removed" }[kind] ?? (confidence === undefined ? data.images[row].split("/").pop() : shown(confidence)));
-  for (const each of card.querySelectorAll("button[value]")) each.ariaPressed = each.value === kind;
-}
-
-const allCards = () => [...$("main").querySelectorAll(".card")];
-const paintCards = () => allCards().forEach(paintCard);
-const currentCard = () => $("main").querySelector(".card.current");
-
-// A grid of `items` that grows as it is scrolled.
-function drawGrid(items, draw) {
-  const grid = element("div", { className: "grid" });
-  const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && grow(), { root: $("main"), rootMargin: "400px" });
-  function grow() {
-    watcher.disconnect();
-    grid.append(...items.slice(grid.children.length, grid.children.length + PAGE).map(draw));
-    if (grid.children.length < items.length) watcher.observe(grid.lastChild);
-  }
-  grow();
-  return grid;
-}
-
-// The pointer only selects: if the grid scrolled, a second click would land on something else.
-function selectCard(card) {
-  currentCard()?.classList.remove("current");
-  card?.classList.add("current");
-}
-
-function moveTo(card) {
-  if (!card) return;
-  selectCard(card);
-  card.scrollIntoView({ block: "nearest" });
-}
-
-function stepCard(by) {
-  const cards = allCards();
-  moveTo(cards[cards.indexOf(currentCard()) + by]);
-}
-
-function stepLine(by) {
-  const { left, top } = currentCard().getBoundingClientRect();
-  const beyond = allCards().filter((card) => {
-    const box = card.getBoundingClientRect();
-    return Math.abs(box.left - left) < 2 && (box.top - top) * by > 2;
+/** One of each group of copies among some photos, less any that have gone. @param {Iterable<number>} ids */
+export function distinct(ids) {
+  const seen = new Set();
+  return [...ids].filter((id) => {
+    const group = state.photos.get(id)?.group;
+    return group && !seen.has(group) && seen.add(group);
   });
-  moveTo(beyond.at(by > 0 ? 0 : -1));
+}
+
+/** @param {Iterable<number>} ids @param {string} [tag] @returns {Card[]} */
+export const cardsOf = (ids, tag) => distinct(ids).map((id) => ({ key: String(id), id, tag }));
+
+/** @param {"thumbnail" | "full"} size @param {number} id */
+export const source = (size, id) => `${size}/${id}?${state.photos.get(id)?.mark ?? ""}`;
+
+/** @param {number} id @param {() => unknown} [onclick] */
+export function thumbnail(id, onclick = () => openPhoto(id)) {
+  const name = state.photos.get(id)?.name ?? "";
+  const image = h("img", { loading: "lazy", src: source("thumbnail", id), alt: name, draggable: false });
+  return h("div.frame", { key: id, title: name, onclick }, image);
+}
+
+/** @param {number[]} ids */
+export const samples = (ids) => h("div.samples", {}, ids.map((id) => thumbnail(id)));
+
+/** @param {number} id @param {string} [cursor] */
+export const openPhoto = (id, cursor = state.cursor) => go({ ...state.place, photo: String(id) }, { cursor });
+
+/** A file's name. If it must be cut, that is in the middle, since its end tells it from its neighbours.
+ * @param {number} id */
+function fileName(id) {
+  const letters = [...state.photos.get(id)?.name.split("/").pop() ?? ""];
+  return h("p.name", {}, h("span.clip", {}, letters.slice(0, -9).join("")), h("span", {}, letters.slice(-9).join("")));
+}
+
+/** How a pair stands: "yes", "no", "bulk", "removed", "file" or "". @param {number} id @param {string} tag */
+export function standing(id, tag) {
+  const kind = answerOf(id, tag);
+  return kind === "keep" ? "yes" : kind !== "no" && isInFile(id, tag) ? "file" : kind;
+}
+
+/** What to say of a pair in place of its confidence. @param {number} id @param {string} tag */
+export const remark = (id, tag) =>
+  isInFile(id, tag) ? "In file" : { bulk: "In bulk", removed: "Removed" }[answerOf(id, tag)];
+
+/** The two buttons. A click on the one that is pressed withdraws the answer.
+ * @param {number} id @param {string} tag @param {string} label @param {() => void} before */
+export const answerButtons = (id, tag, label, before) =>
+  [["yes", "✓", "Yes"], ["no", "✕", "No"]].map(([kind, sign, word]) => {
+    const isPressed = standing(id, tag) === kind;
+    const props = { "data-kind": kind, title: word, "aria-label": `${word}: ${label}`, "aria-pressed": isPressed };
+    return button(sign, () => (before(), answer(isPressed ? "open" : kind, [[id, tag]])), props);
+  });
+
+/** @param {Card} card @param {Card[]} all */
+function drawCard(card, all) {
+  const { key, id, tag, title, label, isBelow } = card,
+    name = state.photos.get(id)?.name ?? "",
+    copies = groupOf(id).length;
+  const props = { key, "data-card": key, "aria-current": key === (state.cursor ?? all[0].key), "data-below": isBelow };
+  const box = { type: "checkbox", checked: state.selected.has(id), "aria-label": `Select ${name}` };
+  /** @param {MouseEvent} event */
+  const onclick = (event) => select(card, event.shiftKey ? all : []);
+  return h(
+    "article.card",
+    { ...props, "data-answer": tag ? standing(id, tag) : "" },
+    thumbnail(id, () => state.selected.size ? select(card, []) : openPhoto(id, key)),
+    h("label.select", {}, h("input", { ...box, onclick })),
+    h(
+      "div.badges",
+      {},
+      copies > 1 && h("b", {}, counted(copies, "photo")),
+      isFinished(id) && h("b.done", {}, "Finished"),
+    ),
+    fileName(id),
+    title && h("b.clip.title", { title }, title),
+    tag && h(
+      "footer",
+      {},
+      h("small.clip", { title: label }, (!title && remark(id, tag)) || label),
+      answerButtons(id, tag, name, () => state.cursor = key),
+    ),
+  );
+}
+
+/** The start of a long list, and a button that lengthens it. Without `first`, that presses itself once in sight.
+ * @template T @param {string} name @param {T[]} items @param {(item: T) => Child} draw
+ * @param {{ first?: number, least?: number }} counts */
+export function lazily(name, items, draw, { first, least = 0 } = {}) {
+  const limit = Math.max(state.limits[name] ?? first ?? PAGE, least), rest = items.length - limit;
+  const more = () => set({ limits: { ...state.limits, [name]: limit + PAGE } });
+  return [items.slice(0, limit).map(draw), rest > 0 && button(`${number(rest)} more`, more, { "data-more": !first })];
+}
+
+/** @param {string} name @param {Card[]} cards @param {Card[]} all All the view's cards, of which those are a part.
+ * @param {number} [first] */
+export function grid(name, cards, all = cards, first) {
+  const least = cards.findIndex(({ key }) => key === state.cursor) + 1;
+  return h("div.grid", { id: name }, lazily(name, cards, (card) => drawCard(card, all), { first, least }));
+}
+
+/** How many cards fit in a row of a grid, and how many rows in `room` pixels less than the view. page.css has their sizes. */
+export function fitting(room = 0) {
+  const main = /** @type {HTMLElement} */ (find("main")), style = getComputedStyle(main);
+  const [width, height, margin] = ["--card-width", "--card-height", "--margin"].map((x) =>
+    parseFloat(style.getPropertyValue(x))
+  );
+  const [columns, rows] = [
+    (main.clientWidth - 2 * margin + GAP) / (width + GAP),
+    (main.clientHeight - room) / (height + GAP),
+  ];
+  return { columns: Math.max(1, Math.floor(columns)), rows: Math.max(1, Math.floor(rows)) };
+}
+
+// ---- The cursor.
+
+/** @param {string} key */
+export const nodeOf = (key) => find(`[data-card="${CSS.escape(key)}"]`);
+
+/** Whether the middle of a card's photo is on the screen, with nothing over it. @param {Card} card */
+export function isInSight({ key }) {
+  const frame = nodeOf(key)?.firstElementChild, box = frame?.getBoundingClientRect();
+  return Boolean(box && frame?.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)));
+}
+
+/** The keys that move the cursor and answer its card. They never answer a photo that is out of sight.
+ * @param {Card[]} cards @returns {Keys} */
+export function cardKeys(cards) {
+  const at = cards.findIndex(({ key }) => key === (state.cursor ?? cards[0].key));
+  const drawn = () => [...document.querySelectorAll("[data-card]")].map((x) => x.getAttribute("data-card"));
+  /** @param {(card: Card) => unknown} use */
+  const onCard = (use) => () => {
+    if (at >= 0 && isInSight(cards[at])) return use(cards[at]);
+    const keys = new Set(drawn());
+    set({ cursor: cards.find((card) => keys.has(card.key) && isInSight(card))?.key ?? state.cursor });
+  };
+  /** @param {Card | undefined} card */
+  const moveTo = (card) => card && set({ cursor: card.key });
+  /** @param {number} by */
+  const line = (by) =>
+    onCard(({ key }) => {
+      const from = nodeOf(key)?.getBoundingClientRect(),
+        ahead = by > 0 ? cards.slice(at + 1) : cards.slice(0, at).reverse();
+      const boxes = ahead.slice(0, PAGE).map((card) => ({ card, box: nodeOf(card.key)?.getBoundingClientRect() }));
+      const beyond = boxes.filter(({ box }) => box?.y !== from?.y);
+      moveTo((beyond.find(({ box }) => box?.x === from?.x) ?? beyond[0])?.card);
+    });
+  /** @param {string} kind */
+  const answering = (kind) => () => {
+    if (state.cursor?.startsWith("after ")) return;
+    onCard(({ key, id, tag }) => {
+      if (!tag) return toast("Choose a tag to give first, or open the photo with Space.");
+      state.cursor = key;
+      answer(kind, [[id, tag]]);
+      // Past the end of its grid the cursor is on no card, so a key too many answers nothing.
+      const isLast = !nodeOf(key)?.nextElementSibling;
+      if (kind !== "open") set({ cursor: isLast ? `after ${key}` : cards[at + 1].key });
+    })();
+  };
+  const last = cards.findIndex(({ key }) => `after ${key}` === state.cursor);
+  return {
+    a: answering("yes"),
+    r: answering("no"),
+    u: answering("open"),
+    f: onCard(({ id }) => finish([id], !isFinished(id))),
+    x: onCard((card) => select(card, [])),
+    "shift+x": onCard((card) => select(card, cards)),
+    "ctrl+a": () => set({ selected: new Set(cards.map(({ id }) => id)) }),
+    escape: () => set({ selected: new Set() }),
+    t: () => (find("#tag-selected") ?? find("#give"))?.focus(),
+    " ": onCard(({ id, key }) => openPhoto(id, key)),
+    arrowright: last < 0 ? onCard(() => moveTo(cards[at + 1])) : () => moveTo(cards[last + 1]),
+    arrowleft: last < 0 ? onCard(() => moveTo(cards[at - 1])) : () => moveTo(cards[last]),
+    arrowdown: line(1),
+    arrowup: line(-1),
+  };
+}
+
+// ---- Many photos at once.
+
+/** Selects a card or lets it go. Given the view's `cards`, it also takes those back to the last selected one.
+ * @param {Card} card @param {Card[]} cards */
+function select({ id, key }, cards) {
+  const selected = new Set(state.selected);
+  const ends = [[...selected].at(-1) ?? id, id].map((end) => cards.findIndex((card) => card.id === end));
+  if (cards.length) {
+    cards.slice(Math.max(0, Math.min(...ends)), Math.max(...ends) + 1).forEach((x) => selected.add(x.id));
+  } else if (!selected.delete(id)) selected.add(id);
+  set({ selected, cursor: key });
+}
+
+/** What can be done with the selected photos. @param {Card[]} cards */
+export function selectionBar(cards) {
+  const ids = [...state.selected], count = counted(ids.flatMap(groupOf).length, "photo");
+  /** @param {string[]} tags */
+  function give(tags) {
+    answer("yes", ids.flatMap((id) => tags.map((tag) => /** @type {[number, string]} */ ([id, tag]))));
+    toast(`Gave ${tags.map((tag) => `“${longName(tag)}”`).join(" and ")} to ${count}.`);
+  }
+  return ids.length > 0 && h(
+    "div.bar.selection",
+    {},
+    h("b", {}, count),
+    picker("tag-selected", "Give them tags (T)", give),
+    button("Select all", () => set({ selected: new Set(cards.map(({ id }) => id)) }), { title: "Ctrl+A" }),
+    button("Finish", () => finish(ids, true), { title: "Suggest nothing more for these" }),
+    button("Clear", () => set({ selected: new Set() }), { title: "Esc" }),
+  );
+}
+
+/** Starts those of `tags` that are new. @param {string[]} tags */
+export function start(tags) {
+  const fresh = tags.filter((tag) => !tagNamed(tag));
+  if (fresh.length) act({ kind: "new_tag", tags: fresh });
+}
+
+/** The tag that a grid's cards answer for. There is none while its field is being edited. */
+export function tagToGive() {
+  const { place } = state, tag = place.tag && tagNamed(place.tag)?.name;
+  /** @param {string[]} tags */
+  const choose = (tags) => (start(tags), go({ ...place, tag: tags[0] }, {}, "replaceState"));
+  const onType = () => go({ ...place, tag: "" }, {}, "replaceState");
+  const control = bar(
+    h("label", { htmlFor: "give" }, "Tag to give"),
+    picker("give", "None (T)", choose, { takesOne: true, value: tag, onType }),
+    tag ? note(`Tick those that “${longName(tag)}” fits.`) : note("Or select many photos, and tag them at once."),
+    tag && button("Teach it", () => go({ view: "tag", tag }), { id: "teach" }),
+  );
+  return { tag, control };
 }

@@ -1,61 +1,198 @@
-// One photo at full size, with its tags, its suggestions and their reasons, and a way to add a tag by hand.
-"use strict";
+// One photo, large, with its tags, its suggestions and their reasons. It lies over the view that it is from.
+/** @import { Card, Keys, Why } from "./types.d.ts" */
+import { answerButtons, remark, samples, source, standing } from "./cards.js";
+import { api } from "./connection.js";
+import { bar, button, counted, find, h, meter, note, number, percent } from "./dom.js";
+import { answerOf, go, hold, holdAndExtend, isFinished, isOpen, set, state } from "./state.js";
+import { answer, finish, groupOf } from "./steps.js";
+import { longName, picker, shortName } from "./tags.js";
 
-// What speaks for a tag on a photo.
-async function drawWhy(row, tag) {
-  const { rows, tags } = await api(`why/${row}?${query({ tag })}`);
-  const similar = rows.map((other) => Object.assign(thumbnail(other), { title: data.images[other], onclick: () => openPhoto(other, tag) }));
-  return [element("h3", {}, `Why “${shortName(tag)}”?`),
-    note(rows.length ? "Similar photos have it:" : "No similar photo has it yet."), element("div", { className: "samples" }, ...similar),
-    ...(tags.length ? [note("It often comes with this photo's tags:"), element("div", { className: "chips" }, ...tags.map((each) => drawChip(each)))] : [])];
+const AHEAD = 8; // The photos on either side whose suggestions are fetched beforehand.
+
+/** The open photo's place among a view's cards, or -1. @param {Card[]} cards */
+function placeAmong(cards) {
+  const id = Number(state.place.photo), at = cards.findIndex((card) => card.id === id && card.key === state.cursor);
+  return at < 0 ? cards.findIndex((card) => groupOf(id).includes(card.id)) : at;
 }
 
-async function openPhoto(row, askedTag) {
-  const why = element("div", { id: "why" });
-  const explain = (tag) => drawWhy(row, (why.tag = tag)).then((parts) => why.tag === tag && why.replaceChildren(...parts), showOffline);
-  const panel = element("div", { className: "panel" }), lines = element("div"), answers = new Map(), inFiles = new Set();
-  const name = element("input", { id: "add-tag", type: "text", required: true, placeholder: "Add a tag", ariaLabel: "Add a tag", autocomplete: "off" });
-  name.setAttribute("list", "tag-names");
-  $("zoom").replaceChildren(drawViewer(data.images[row], `full/${row}`, `thumbnail/${row}`), panel);
-  if (!$("zoom").open) $("zoom").showModal();
-  const photo = await api(`image/${row}`), confidences = new Map(photo.likely);
-  for (const [tag, kind, isInFiles] of photo.answers) {
-    answers.set(tag, kind);
-    if (isInFiles) inFiles.add(tag);
-  }
-  if (!photo.finished) for (const [tag] of photo.likely) answers.set(tag, "open");
+/** The photos that may be shown next. @param {Card[]} cards */
+export function neighbours(cards) {
+  const at = placeAmong(cards), around = at < 0 ? [] : cards.slice(Math.max(0, at - AHEAD), at + AHEAD + 1);
+  return [...new Set([Number(state.place.photo), ...around.map(({ id }) => id)].flatMap(groupOf))];
+}
 
-  function answer(tag, kind) {
-    answers.set(tag, kind);
-    send(kind, { rows: [row], tags: [tag] });
-    drawLines();
-  }
+/** The tags that a photo lists: that of its card, its suggestions, and any that were answered.
+ * @param {number} id @param {string | undefined} asked */
+function linesOf(id, asked) {
+  const suggested = state.reply?.suggestions[id];
+  if (!suggested) return undefined;
+  const queued = state.queue.flatMap(({ step }) => step.tags?.filter((_, at) => step.ids?.[at] === id) ?? []);
+  const answered = [...state.reply?.answers.flatMap(([x, tag]) => x === id ? [tag] : []) ?? [], ...queued];
+  const likely = hold(`suggested ${id}`, isFinished(id) ? [] : suggested);
+  const tags = [...asked ? [asked] : [], ...likely.map(([tag]) => tag), ...answered.filter((tag) => answerOf(id, tag))];
+  return {
+    tags: holdAndExtend(`lines ${id}`, tags, (tag) => tag.toLowerCase()),
+    likely: new Map([...likely, ...suggested]),
+  };
+}
 
-  function drawLines() {
-    lines.replaceChildren(...[...answers].map(([tag, kind]) => {
-      const buttons = drawAnswerButtons(tag, () => kind, (chosen) => answer(tag, chosen));
-      for (const each of buttons) each.ariaPressed = each.value === kind;
-      const line = element("div", { className: "line" }, element("b", { className: "clip", title: tag }, shortName(tag)),
-        element("small", {}, inFiles.has(tag) ? "In file" : confidences.has(tag) ? shown(confidences.get(tag)) : ""),
-        button("?", () => explain(tag), { title: "Why?", ariaLabel: `Why: ${tag}` }), ...buttons);
-      line.dataset.answer = kind;
-      return line;
-    }));
-  }
+/** @param {Card[]} cards The view's. */
+export function photo(cards) {
+  const id = Number(state.place.photo), at = placeAmong(cards), group = groupOf(id);
+  const lines = linesOf(id, cards[at]?.tag), tags = lines?.tags ?? [];
+  const line = state.line ?? tags.find((tag) => tag === cards[at]?.tag || isOpen(id, tag)) ?? "";
+  const given = state.reply?.files.flatMap(([x, tag]) => x === id ? [tag] : []) ?? [];
 
-  function onsubmit(event) {
-    event.preventDefault();
-    const tag = knownSpelling(name.value);
-    if (tag) answer(tag, "yes");
-    name.value = "";
+  const close = () => go({ ...state.place, photo: "" });
+  /** @param {number} by */
+  function turn(by) {
+    const card = at < 0 ? undefined : cards[at + by];
+    if (card) go({ ...state.place, photo: String(card.id) }, { cursor: card.key }, "replaceState");
+    return card;
   }
+  const next = () => lines && (finish([id], true), turn(1) ?? close());
+  /** @param {string} kind */
+  const answering = (kind) => () => {
+    if (!tags.includes(line) || !find(".line[aria-current=true]")) return;
+    answer(kind, [[id, line]]);
+    set({ line: kind === "open" ? line : tags[tags.indexOf(line) + 1] ?? "" });
+  };
+  /** @param {string} kind @param {string[]} some */
+  const answerAll = (kind, some, ifOpen = true) => answer(kind, some.map((tag) => [id, tag]), ifOpen);
+  /** @param {number} by */
+  const move = (by) => set({ line: (line ? tags[tags.indexOf(line) + by] : tags.at(by > 0 ? 0 : -1)) ?? line });
+  /** @type {Keys} */
+  const keys = {
+    a: answering("yes"),
+    r: answering("no"),
+    u: answering("open"),
+    "shift+a": () => answerAll("yes", tags),
+    "shift+r": () => answerAll("no", tags),
+    arrowdown: () => move(1),
+    arrowup: () => move(-1),
+    arrowright: () => turn(1),
+    arrowleft: () => turn(-1),
+    enter: next,
+    f: () => finish([id], !isFinished(id)),
+    t: () => find("#add-tag")?.focus(),
+    " ": close,
+    escape: close,
+  };
 
-  const finished = element("input", { id: "finished", type: "checkbox", checked: photo.finished,
-    onchange: () => send(finished.checked ? "finish" : "reopen", { rows: [row] }) });
-  drawLines();
-  if (askedTag ?? photo.likely.length) explain(askedTag ?? photo.likely[0][0]);
-  panel.append(element("h3", {}, "Its tags"), element("div", { className: "chips" }, ...(photo.tags.length ? photo.tags.map((tag) => drawChip(tag)) : ["None yet"])),
-    element("h3", {}, "Does it fit?"), lines, element("form", { className: "bar", onsubmit }, name, element("button", {}, "Add")), why,
-    element("label", {}, finished, " Finished: suggest nothing more"),
-    button("Find similar photos", () => go({ view: "search", like: row }), { id: "similar" }));
+  /** @param {string} tag */
+  function drawLine(tag) {
+    const confidence = lines?.likely.get(tag), choose = () => set({ line: tag });
+    return h(
+      "div.line",
+      { key: tag, "data-answer": standing(id, tag), "aria-current": tag === line },
+      button(h("b.clip", {}, shortName(tag)), choose, { title: `${longName(tag)}: why?`, "aria-label": `Why: ${tag}` }),
+      h("small", {}, remark(id, tag) ?? (confidence === undefined ? "" : `${percent(confidence)}%`)),
+      answerButtons(id, tag, tag, () => state.line = tag),
+    );
+  }
+  const done = cards.filter((card) => isFinished(card.id)).length;
+  const similar = () => go({ view: "search", like: String(id), tag: cards[at]?.tag ?? state.place.tag });
+  const panel = h(
+    "div.panel",
+    {},
+    h("h3", {}, "In the file"),
+    h("div.chips", {}, given.length ? given.map((tag) => h("span.chip", {}, longName(tag))) : note(lines && "No tags")),
+    h("h3", {}, "Does it fit?"),
+    h("div.lines", {}, tags.length ? tags.map(drawLine) : note(lines ? "Nothing is suggested." : "Loading…")),
+    picker("add-tag", "Add tags (T)", (added) => answerAll("yes", added, false)),
+    line && drawWhy(id, line),
+    group.length > 1 && [h("h3", {}, `Answers cover these ${number(group.length)} photos`), samples(group)],
+    button("Find similar photos", similar, { id: "similar" }),
+  );
+  const footer = h(
+    "div.bar.turns",
+    {},
+    button("←", () => turn(-1), { disabled: at <= 0, "aria-label": "Previous photo", "data-repeats": "" }),
+    button("→", () => turn(1), {
+      disabled: at < 0 || at + 1 === cards.length,
+      "aria-label": "Next photo",
+      "data-repeats": "",
+    }),
+    h(
+      "span.progress",
+      {},
+      at >= 0 && [
+        meter(cards.length, { yes: done }),
+        h("span.clip", { id: "position" }, `${number(at + 1)} of ${number(cards.length)} · ${number(done)} finished`),
+      ],
+    ),
+    isFinished(id) && button("Reopen", () => finish([id], false), { title: "F" }),
+    button(isFinished(id) ? "Next" : "Finish", next, { id: "finish", className: "primary", title: "Enter" }),
+  );
+  const body = h(
+    "section.photo",
+    { role: "dialog", "aria-label": "Photo" },
+    viewer(id, close, cards[at + 1]?.id),
+    panel,
+    footer,
+  );
+  return { body, keys };
+}
+
+/** The image, over its thumbnail until it has loaded. A click shows it pixel for pixel, around that point.
+ * @param {number} id @param {() => void} close @param {number | undefined} next */
+function viewer(id, close, next) {
+  const name = state.photos.get(id)?.name ?? "";
+  /** @param {MouseEvent & { currentTarget: HTMLElement }} event */
+  function onclick({ currentTarget: stage, clientX, clientY }) {
+    const { x, y, width, height } = stage.getBoundingClientRect();
+    set({ isZoomed: !state.isZoomed });
+    const across = (clientX - x) / width * stage.scrollWidth, down = (clientY - y) / height * stage.scrollHeight;
+    stage.scrollTo(across - width / 2, down - height / 2);
+  }
+  /** @param {{ target: HTMLElement }} event */
+  const onload = ({ target }) => target.dataset.loaded = "";
+  return h(
+    "div.viewer",
+    {},
+    bar(
+      h("span.path", {}, name),
+      isFinished(id) && h("b.done", {}, "Finished"),
+      button("Close", close, { title: "Esc" }),
+    ),
+    h(
+      "div.stage",
+      { "data-zoomed": state.isZoomed, onclick },
+      h("img.preview", { key: id, src: source("thumbnail", id), alt: "" }),
+      h("img.full", { key: id, src: source("full", id), alt: name, draggable: false, onload }),
+      next !== undefined && h("img.full", { key: next, src: source("full", next), alt: "", hidden: true, onload }),
+    ),
+  );
+}
+
+let isAsking = false;
+
+/** The reasons for a tag on a photo, once they have come. @param {number} id @param {string} tag */
+function reasons(id, tag) {
+  const about = `${id}?${new URLSearchParams({ tag })}`;
+  if (state.why.about === about) return state.why.found;
+  if (isAsking || state.offline) return;
+  isAsking = true;
+  api(`why/${about}`).catch(() => undefined).then((/** @type {Why | undefined} */ found) => {
+    isAsking = false;
+    set({ why: { about, found } });
+  });
+}
+
+/** @param {number} id @param {string} tag */
+function drawWhy(id, tag) {
+  const found = reasons(id, tag), title = h("h3", {}, `Why “${shortName(tag)}”?`);
+  if (!found) return h("div", { id: "why" }, title);
+  const { ids, tags, rank, fact } = found, all = state.photos.size;
+  const lines = [
+    fact && note(
+      `Its ${fact.name}: ${number(fact.inside[0])} of the ${counted(fact.inside[1], "tagged photo")} that share it`,
+      ` have this tag, and ${number(fact.outside[0])} of the other ${number(fact.outside[1])}.`,
+    ),
+    rank !== null && (rank <= all / 4 || !ids.length) &&
+    note(`The name: this photo is number ${number(rank)} of ${number(all)} in how well it matches the words.`),
+    tags.length > 0 && note(`Its other tags: it often comes with ${tags.map((x) => `“${shortName(x)}”`).join(", ")}.`),
+    ids.length > 0 && [note("Similar photos have it:"), samples(ids)],
+  ].filter(Boolean);
+  return h("div", { id: "why" }, title, lines.length ? lines : note("Nothing speaks for it yet."));
 }
