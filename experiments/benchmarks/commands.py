@@ -8,34 +8,31 @@ XMP sidecar, and their features are generated too. The first run into --work tak
 the library and its thumbnails; the next ones only time it.
 """
 
-import contextlib
 import datetime
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import requests
 from absl import app, flags
 from PIL import ExifTags, Image
 
 from experiments import common
+from experiments.benchmarks import review
 from tagjax.library import cache
 from tagjax.library.writing.formats import keyword_lists
 
 _EARLIER = flags.DEFINE_string("earlier", "../earlier", "A checkout of the release to race.")
 _WORK = flags.DEFINE_string("work", None, "A folder to keep the library in.", required=True)
 _IMAGES = flags.DEFINE_integer("images", 30_000, "The size of the library.")
-_PARTS = flags.DEFINE_list("parts", "suggest", "Any of suggest, answers and apply.")
-_SUBJECTS, _TAGS, _PER_FOLDER, _NEW, _STORED = 300, 500, 200, 50, 50_000
+_PARTS = flags.DEFINE_list("parts", "suggest", "Any of suggest, apply and review.")
+_SUBJECTS, _TAGS, _PER_FOLDER, _NEW = 300, 500, 200, 50
 
 
 def add_photos(work: Path, count: int) -> None:
@@ -81,58 +78,6 @@ def timed(checkout: Path, own: Path, *arguments: object) -> dict[str, float]:
     return {"seconds": seconds, "processor_seconds": usage.ru_utime + usage.ru_stime}
 
 
-def answers(checkout: Path, work: Path) -> dict[str, float]:
-    """The median seconds until an answer is saved and counted, and until it is ranked."""
-    rng, result = np.random.default_rng(0), {}
-    with contextlib.ExitStack() as stack:
-        own = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        shutil.copytree(work / "now/catalogues", own / "catalogues")
-        (own / "cache").symlink_to(work / "now/cache")
-        started = time.perf_counter()
-        server = start(checkout, own, "review", work / "photos", "--no_browser", "--port=0")
-        stack.callback(server.kill)
-        assert server.stdout
-        address, client = server.stdout.readline().strip(), requests.Session()
-        result["page_opens"], client.trust_env = time.perf_counter() - started, False
-
-        def get(path: str) -> Any:
-            return client.get(f"{address}api/{path}").json()
-
-        def send(tags: list[str], each: int) -> None:
-            rows = (rng.integers(_IMAGES.value // 3, size=each) * 3 + 1 for _ in tags)  # Untagged.
-            steps = [
-                {
-                    "id": uuid.uuid4().hex,
-                    "kind": "no",
-                    "images": [*map(name_of, x)],
-                    "tags": [y] * each,
-                }
-                for x, y in zip(rows, tags, strict=True)
-            ]
-            origin = {"Origin": address.rsplit("/", 2)[0]}
-            client.post(
-                f"{address}api/steps", json={"steps": steps}, headers=origin
-            ).raise_for_status()
-
-        tags = [tag["name"] for tag in get("overview")["tags"]]
-        for stored in (0, _STORED):
-            send(tags * bool(stored), stored // len(tags))
-            while get("status")["status"] != "ready":
-                time.sleep(0.5)
-            saved, ranked = [], []
-            for _ in range(15):
-                started = time.perf_counter()
-                send(tags[:1], 1)
-                get("overview")
-                saved.append(time.perf_counter() - started)
-                while not get(f"tag?name={tags[0]}")["current"]:
-                    pass
-                ranked.append(time.perf_counter() - started)
-            result[f"saved_with_{stored}"] = statistics.median(saved)
-            result[f"ranked_with_{stored}"] = statistics.median(ranked)
-    return result
-
-
 def main(_: list[str]) -> None:
     work, now = Path(_WORK.value).resolve(), Path(__file__).parents[2]
     checkouts = {"earlier": Path(_EARLIER.value).resolve(), "now": now}
@@ -162,8 +107,12 @@ def main(_: list[str]) -> None:
             steps["undo"][name] = timed(checkout, work / name, "undo", out)
     for each in steps.values():
         each["speedup"] = {x: each["earlier"][x] / seconds for x, seconds in each["now"].items()}
-    if "answers" in _PARTS.value:
-        steps["answers"] = answers(now, work)
+    if "review" in _PARTS.value:
+        with tempfile.TemporaryDirectory() as own:  # So that its answers are not kept.
+            shutil.copytree(work / "now/catalogues", Path(own, "catalogues"))
+            Path(own, "cache").symlink_to(work / "now/cache")
+            line = "review", work / "photos", "--no_browser", "--port=0"
+            steps["review"] = review.measure(lambda: start(now, Path(own), *line))
     print(json.dumps(common.rounded(steps), indent=1))
     common.save(f"commands_{'_'.join(_PARTS.value)}", {"images": _IMAGES.value} | steps)
 

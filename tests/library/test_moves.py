@@ -156,11 +156,12 @@ def test_a_page_and_suggest_follow_a_library_that_has_moved(photo_folder):
     out, catalogue = Path("o"), catalogue_of(photo_folder)
     with opening.opened(out) as library:
         session = Session(library)
-        session.ranker.stop()
+        session.close()  # Its threads.
         move(photo_folder, "8.png", "d/8.png", "8.txt", "d/8.txt")
-        session.refresh()
-        session.save([{"id": "1", "kind": "no", "images": ["8.png"], "tags": ["warm"]}])
-        assert session.image(8).name == "d/8.png" and answers(out) == {("d/8.png", "warm"): "no"}
+        session.rescan()
+        session.save({"id": "1", "kind": "no", "images": ["8.png"], "tags": ["warm"]})
+        assert session.snapshot().photos.shown[9].name == "d/8.png"
+        assert answers(out) == {("d/8.png", "warm"): "no"}
 
     shutil.copytree("photos", "moved")  # As to another disk.
     shutil.rmtree("photos")

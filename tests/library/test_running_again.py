@@ -84,9 +84,9 @@ def test_a_few_new_images_are_scored_alone_and_review_then_fits_nothing(fitted, 
 
     with opening.opened(Path("o")) as library, server.serving(library, 0) as (address, _):
         served = Served(Path(), Path("o"), address)
-        assert dict(served.tag("a0")["ranked"])[0] > 0.5
-        served.post("steps", steps=[{"id": "1", "kind": "no", "ids": [121], "tags": ["a0"]}])
-        assert served.tag("a0")["answers"] == [[0, "no"]]
+        assert served.tag("a0")["ranked"][120] > 0.5
+        served.post("step", {"id": "1", "kind": "no", "ids": [121], "tags": ["a0"]})
+        assert served.tag("a0")["answers"] == {120: "no"}
     assert len(fitted) == 1
 
 

@@ -109,17 +109,27 @@ def test_search_counts_each_kind_of_match_and_keeps_the_tag_to_give(visit, serve
     expect(page.locator("h3 small").first).to_have_text("15 photos")
 
 
-def test_a_doubt_is_dismissed_and_a_declined_merge_reconsidered(visit, served):
-    page = visit("view=doubtful")
+def test_a_doubtful_tag_is_kept_or_removed_and_a_merge_reconsidered_and_written(visit, served):
+    before, page = snapshot(served.photos), visit("view=doubtful")
     expect(page.locator(".card")).to_contain_text(f"{name_of(4)}People")
     press(page, "r ArrowLeft a")
     settled(page)
     assert not served.get()["doubts"] and not answers(served.out)
+    press(page, "z")
+    change_files(page, "#remove")
+    expect(page.locator(".card")).to_have_count(0)
+    assert tags_of(served.photos)[name_of(4)] == {HOSTILE, "more 4"}
     page.click("text=Vocabulary")
     page.locator(".proposal", has_text="ocan").get_by_text("Different").click()
     expect(page.locator(".proposal")).to_have_count(1)
     page.locator("#apart .row", has_text="ocan ≠ ocean").get_by_text("Reconsider").click()
-    expect(page.locator(".proposal")).to_have_count(2)
+    page.get_by_label("Merge ocan into ocean").click()
+    change_files(page, "#rename")
+    assert tags_of(served.photos)[name_of(0)] == {"ocean", "more 0"}
+    for command in ("rename", "remove"):
+        expect(page.locator("#undo")).to_have_text(f"Undo {command}")
+        change_files(page, "#undo")
+    assert snapshot(served.photos) == before
 
 
 @pytest.fixture

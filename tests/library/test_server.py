@@ -151,7 +151,7 @@ def test_the_page_agrees_with_the_commands_and_the_files(served):
     before = snapshot(served.photos)
     served.step("yes", [102, 108], "ocean")
     stale = served.get("apply")
-    assert stale["lines"][0].endswith("102.txt: ocean") and snapshot(served.photos) == before
+    assert stale["files"][0] == "102.txt: ocean" and snapshot(served.photos) == before
     served.step("bulk", [114], "ocean")
     served.post("apply", stale["digest"], 400)
     assert "Added 3 tags" in command("apply", served.out).out  # The accepted ones, and no others.

@@ -159,8 +159,8 @@ def _record(
             notes = {"problems": tuple(reading.problems), "captions": tuple(reading.captions)}
             found[row] = replace(image, tags=tags, memory=memory, **notes)
         if known and (new := [id_ for id_ in ids if id_ not in known]):
-            first, last = catalogue.facts().arrival
-            is_same_import = time.time() - last < _IMPORT_SECONDS
+            first, came = catalogue.facts().arrival
+            is_same_import = time.time() - came < _IMPORT_SECONDS
             catalogue.note(arrival=(first if is_same_import else min(new), time.time()))
         lost = [replace(known[id_], is_present=False) for id_ in known.keys() - set(ids)]
         # What was read while tagjax was writing may be out of date, so it is read again next time.

@@ -115,7 +115,7 @@ class Ranker:
         self.version, self.status, self.problem = 0, "ready", ""
         self._changed, self._is_stopped = threading.Condition(), False
         self._wanted: tuple[Photos, Supervision] | None = None
-        self._learnt = self._wanted
+        self._learnt: tuple[Photos, Supervision] | None = None
         self._stale: set[str] = set()  # Tags to rank again.
         self._asked: list[str] = []  # Tags that a page is showing, and that need questions.
         self._learner: _Learner | None = None

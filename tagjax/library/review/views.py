@@ -15,6 +15,7 @@ from tagjax.errors import InputError
 from tagjax.io import collect, wordnet
 from tagjax.library.catalogue.records import Pair, Suggestion
 from tagjax.library.learning import search, synonyms
+from tagjax.library.review import changes
 from tagjax.library.review.ranker import Ranking
 from tagjax.library.review.session import Session, Snapshot
 
@@ -62,7 +63,7 @@ class Views:
             "learns": now.learns,
             "waiting": 0,
             "pending": now.pending,
-            "run": {"id": runs[0].id, "command": "apply"} if runs else None,
+            "run": {"id": runs[0].id, "command": runs[0].command} if runs else None,
             "tags": self._tags(now),
             "merges": [(x, page.name(x)) for x in now.library.state.merges],
             "doubts": page.doubts(),
@@ -160,6 +161,7 @@ class _Page:
         state, library = self.state, self.now.library
         accepted = {key for (_, key), answer in self.answers.items() if answer.kind != "no"}
         decided = {*state.new_tags, *state.merges, *state.ignored, *library.spellings, *accepted}
+        lost, behind, stale = library.out_of_step()
         proposed = [
             {"name": self.name(key), "ids": self._open(key)[0][:_EXAMPLES].tolist()}
             for key in map(collect.tag_key, ())
@@ -169,8 +171,8 @@ class _Page:
             "proposed": proposed,
             "albums": self.albums()[:3],
             "proposals": len(self._proposals()),
-            "rejected": len(rejected(self.now)),
-            "astray": [0, 0],
+            "rejected": len(changes.rejected(self.now.library)),
+            "astray": [len(lost | behind), len(stale)],
         }
 
     def albums(self) -> list[Json]:
@@ -210,7 +212,8 @@ class _Page:
         library, photos, index = self.now.library, self.photos, self.photos.index
         words, like, note = self.asked.get("words", "").strip(), self.asked.get("like", ""), ""
         having = search.tagged(library, words) if words else []
-        tagged = [x for x in photos.shown if having and all(x in each for each in having)]
+        has_all = set.intersection(*having) if having else set()
+        tagged = [x for x in photos.shown if x in has_all]
         named = search.named(library, words) if words or not like else []
         scores = np.zeros(0)
         try:
@@ -226,9 +229,7 @@ class _Page:
         listed, best = {*tagged, *named}, photos.ids[np.argsort(-scores, kind="stable")].tolist()
         return {
             "tagged": tagged,
-            "named": [
-                x for x in named if x in photos.shown and not all(x in y for y in having or [()])
-            ],
+            "named": [x for x in named if x in photos.shown and x not in has_all],
             "alike": [x for x in best if x in photos.shown and x not in listed][:_RESULTS],
             "near": search.near_tags(self.known.vocabulary, words) if words else [],
             "note": note,
@@ -241,12 +242,12 @@ class _Page:
         return {
             "proposals": self._proposals()[:_PROPOSALS],
             "distinct": [[spellings.get(key) or self.name(key) for key in x] for x in distinct],
-            "unwritten": sum(key in spellings for key in self.state.merges),
+            "unwritten": len(changes.unwritten_merges(self.now.library)),
         }
 
     def doubtful(self) -> Json:
         """How many tags were rejected, and are still in the files."""
-        return {"rejected": len(rejected(self.now))}
+        return {"rejected": len(changes.rejected(self.now.library))}
 
     def _doubts(self) -> list[Suggestion]:
         learnt = self.session.ranker.doubts if self.now.learns else None
@@ -277,13 +278,6 @@ _VIEWS: dict[str, Callable[[_Page], object]] = {
     name: getattr(_Page, name)
     for name in ("home", "albums", "album", "tag", "search", "vocabulary", "doubtful")
 }
-
-
-def rejected(now: Snapshot) -> list[Pair]:
-    """The tags that the files have, and that the owner has said do not fit."""
-    library = now.library
-    noes = (pair for pair, answer in library.state.answers.copy().items() if answer.kind == "no")
-    return [pair for pair in noes if pair in library.in_files and pair[0] in library.in_scope]
 
 
 def _open(now: Snapshot, column: int, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

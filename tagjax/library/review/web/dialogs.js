@@ -63,7 +63,7 @@ function contents({ action, stage, report, error }) {
   }
   if (stage === "failed") return [h("h2", {}, "That did not work"), note(error), bar(close("Close"))];
   if (!report) return h("h2", {}, stage === "writing" ? "Writing…" : "Looking at the files…");
-  const { lines, tags, digest } = report, [question, verb, remark] = QUESTIONS[action];
+  const { files, lines, tags = [], digest } = report, [question, verb, remark] = QUESTIONS[action];
   /** @param {string} name @param {string[]} items */
   const list = (name, items) => items.length > 0 && h(name, {}, items.map((item) => h("li", {}, item)));
   const problems = list("ul.problems", report.problems);
@@ -78,8 +78,8 @@ function contents({ action, stage, report, error }) {
   return [
     h("h2", {}, question),
     h("div.chips", {}, tags.map(([tag, count]) => h("span.chip", {}, `${longName(tag)} × ${number(count)}`))),
-    note(`${lines.at(-1)} ${remark}`),
-    list("ul", lines.slice(0, -1)),
+    [...lines, remark].map((line) => note(line)),
+    list("ul", files),
     problems,
     bar(close("Cancel"), button(verb, () => changeFiles(action, digest), { id: "confirm", className: "primary" })),
   ];

@@ -115,10 +115,11 @@ export interface Why {
 
 /** What a change to the files would do, or has done. */
 export interface Report {
+  files: string[];
   lines: string[];
   problems: string[];
-  tags: [string, number][];
-  digest: string;
+  tags?: [string, number][];
+  digest?: string;
 }
 
 export interface Dialog {
