@@ -61,3 +61,11 @@ def test_a_new_method(tmp_path, monkeypatch):
     scope = run("a_new_method", tmp_path, monkeypatch)
     low, high = scope["results"]["intervals"]["ridge"]["MRR"]
     assert 0.4 < low < high < 1 and r"\toprule" in scope["latex"]
+
+
+@pytest.mark.slow
+def test_curate_a_data_set(tmp_path, monkeypatch):
+    scope = run("curate_a_data_set", tmp_path, monkeypatch)
+    assert scope["mended"] > scope["is_planted"].sum() / 3
+    is_test = scope["is_test"]
+    assert scope["fixed"][is_test].equals(scope["frame"][is_test])

@@ -75,7 +75,7 @@ def write(
     )
     with files.writing(writing.change_list_path(path)) as listing, files.writing(path) as file:
         file.write(data)
-        listing.write(writing.change_list(changes))
+        listing.write(writing.change_list(changes, contents.ids if contents else {}))
     return None
 
 

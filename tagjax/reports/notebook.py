@@ -22,8 +22,8 @@ def of_collection(collection: Collection) -> str:
     """Its sizes, its commonest tags, and a sample of its images."""
     masks = {"Test images": collection.test, "Validation images": collection.validation}
     facts = {name: mask is not None and f"{mask.sum():,}" for name, mask in masks.items()}
-    rows = np.unique(np.linspace(0, len(collection) - 1, min(_CARDS, len(collection)), dtype=int))
-    cards = [_card(collection, row) for row in rows]
+    rows = np.random.default_rng(0).permutation(len(collection))[:_CARDS]
+    cards = [_card(collection, row) for row in np.sort(rows)]
     return _page("Collection", collection.tags, collection.vocabulary, facts, cards)
 
 
@@ -61,7 +61,7 @@ def _page(
 ) -> str:
     uses, bare = types.frequencies(tags), np.count_nonzero(types.counts(tags) == 0)
     sizes = {
-        "Images": f"{tags.shape[0]:,}" + f", {bare:,} with none" * bool(bare),
+        "Images": f"{tags.shape[0]:,}" + f" ({bare:,} with no tag)" * bool(bare),
         "Tags": f"{np.count_nonzero(uses):,}, with {counted(tags.nnz, 'use')}",
     }
     template = resources.files(__package__).joinpath("notebook.html").read_text("utf-8")

@@ -331,8 +331,12 @@ def test_a_table_keeps_its_form_and_its_test_split_and_gets_a_list(suggest, phot
         [image, tag, "added", "0.5000", "unattended"]
         for image, tag in [("a.jpg", "sea"), ("c.jpg", "sky")]
     ]
-    undo(out)
-    undo(out)
+    answer(out, "no", ["b.jpg"], "sky")
+    command("apply", out)
+    assert read_csv(out / "completed.tsv")[1] == ["2", "b.jpg", "0", "0", "train"]
+    assert read_csv(out / "completed.changes.csv")[2] == ["b.jpg", "sky", "removed", "", "person"]
+    for _ in range(3):
+        undo(out)
     assert not list(out.glob("completed*"))
 
 

@@ -16,6 +16,7 @@ from tagjax.io.tables.table import Lists, Table, text
 IMAGE_NAMES = (
     *("image", "sourcefile", "imagepath", "filepath", "path", "filename", "file"),
     *("imagename", "img", "photo", "picture", "imageid", "id", "imagefile"),
+    "image\\label",  # UC Merced's.
 )
 LIST_NAMES, PAIR_NAMES = ("tags", "keywords", "labels", "subject"), ("tag", "keyword", "label")
 NUMBERED = re.compile(rf"({'|'.join(PAIR_NAMES)})\d+")

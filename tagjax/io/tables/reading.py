@@ -76,6 +76,12 @@ class Contents:
         declared = (self.table.classes.get(index, x.classes) for index, x in self.naming.items())
         return [name for names in declared for name in names]
 
+    @property
+    def ids(self) -> dict[str, str]:
+        """What the table itself calls each image."""
+        cells = self.table.texts(self.image) if self.table.is_plain(self.image) else self.images
+        return dict(zip(self.images, cells, strict=True))
+
     def by_image(self, rows: Lists) -> Tagged:
         """The lists of `rows`, if there are any, joined for each image."""
         if len(tagged := dict(zip(self.images, rows, strict=False))) < len(rows):

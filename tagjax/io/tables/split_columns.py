@@ -1,5 +1,7 @@
 """The columns of a table that put each image in a split."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from tagjax.io.tables import marks
@@ -29,27 +31,35 @@ def find(table: Table, others: Iterable[int]) -> list[int]:
     return [index for index in others if is_split(index, table.names[index])]
 
 
+def _word(cell: str) -> str:
+    """The letters of a cell such as "Test." or "val2017"."""
+    return re.sub(r"[\W\d_]", "", unicodedata.normalize("NFKC", cell).lower())
+
+
 def read(
     table: Table, found: list[int], images: Sequence[str], problems: list[str]
 ) -> dict[str, str]:
     """Each row's image -> "train", "validation" or "test", from the columns that `find` gave.
 
-    It is empty if there is no split, or none that can be used, which is appended to `problems`.
+    It is empty if there is no split. Whatever is unclear is appended to `problems`, and an image
+    that any row holds out is held out, so that one odd cell never lets a test image be learnt from.
     """
-    splits: dict[str, str] = {}
+    splits, causes = dict[str, str](), dict[str, str]()
     for index in found:
         name, flag = table.header[index], _FLAGS.get(table.names[index])
-        for image, cell in zip(images, table.texts(index), strict=True):
+        cells = table.texts(index)
+        meanings = {cell: flag or _SPLITS.get(_word(cell)) for cell in set(cells)}
+        for image, cell in zip(images, cells, strict=True):
             if not cell or (flag and marks.kind(cell) != "yes"):
                 continue
-            if not (split := flag or _SPLITS.get(cell.lower())):
-                cause = f"its column {name} has {cell[:80]!r}, not train, validation or test"
-            elif splits.setdefault(image, split) != split:
-                cause = f"{image} is both for {splits[image]} and for {split}"
-            else:
-                continue
-            problems.append(f"{table.name} was read without a split, as {cause}.")
-            return {}
+            if not (split := meanings[cell]):
+                causes.setdefault(name, f"{name} has {cell[:80]!r}, not train, validation or test")
+            elif (other := splits.setdefault(image, split)) != split:
+                splits[image] = max(split, other, key=("train", "validation", "test").index)
+                causes.setdefault("", f"{image} is both for {other} and for {split}")
+    problems += (f"In the split of {table.name}, {cause}." for cause in causes.values())
+    if causes and not splits:
+        return {}
     flags = {_FLAGS.get(table.names[index]) for index in found}
     rest = "test" if flags == {"train"} or flags == {"train", "validation"} else "train"
     if None in flags and (blank := len(set(images) - splits.keys())):

@@ -63,11 +63,11 @@ def plain(collection: types.Collection, changes: Iterable[Change], suffix: str) 
     )
 
 
-def change_list(changes: Iterable[Change]) -> bytes:
-    """The CSV file that goes beside a table."""
+def change_list(changes: Iterable[Change], ids: Mapping[str, str]) -> bytes:
+    """The CSV file that goes beside a table. It calls the images by any `ids` that they have."""
     rows = (
         (
-            *map(spreadsheets.as_text, (x.image, x.tag)),
+            *map(spreadsheets.as_text, (ids.get(x.image, x.image), x.tag)),
             "added" if x.is_added else "removed",
             "" if x.confidence is None else f"{x.confidence:.4f}",
             x.decided_by,

@@ -36,7 +36,7 @@ def edits(
 
     Where `kind` is not the source's, the table has just the images, their tags and their split.
     """
-    path = _path(library, kind, out)
+    listing = writing.change_list_path(path := _path(library, kind, out))
     earlier = [x for x in library.journal if x.table == str(path) and x.state == "done"]
     names = {image.id: image.name for image in library.images}
     rows = [Added(*x[:3]) for x in earlier if x.image in names] if path.exists() else []
@@ -52,43 +52,34 @@ def edits(
     rows += new
     ours = {x.after for x in library.catalogue.changes(ids={x.change for x in earlier})}
 
+    is_own = library.root and kind == kind_of(library, None)
+    contents = library.collection.contents() if is_own and library.collection.contents else None
+
     @functools.cache
-    def content() -> bytes:
+    def table() -> bytes:
         if path.exists() and hashlib.sha256(collect.read_file(path)).hexdigest() not in ours:
             raise InputError(f"{path} is not as tagjax wrote it; move it away.")
         listed = [writing.Change(names[x.image], x.tag, x.origin != "removed") for x in rows]
-        if (
-            (contents := library.collection.contents)
-            and library.root
-            and kind == kind_of(library, None)
-        ):
-            return writing.rewritten(contents(), listed)
+        if contents:
+            return writing.rewritten(contents, listed)
         return writing.plain(library.collection, listed, f".{kind}")
 
     def change_list(data: bytes) -> tuple[bytes, list[Added]]:
-        content()  # There is no list without its table.
-        known = _confidences(data, writing.change_list_path(path))
+        table()  # There is no list without it.
+        ids, before = contents.ids if contents else {}, _confidences(data, listing)
         stored = (*library.suggested, *library.catalogue.doubts())
-        known = {
-            (names.get(x.image, ""), collect.tag_key(x.tag)): x.confidence for x in stored
-        } | known
-        last = {(x.image, collect.tag_key(x.tag)): x for x in rows}
-        return writing.change_list(
-            writing.Change(
-                names[image],
-                x.tag,
-                x.origin != "removed",
-                known.get((names[image], key)),
-                "person" if x.origin == "removed" else x.origin,
-            )
-            for (image, key), x in last.items()
-            if ((image, key) in library.in_source) == (x.origin == "removed")
-        ), []
+        now = {(x.image, collect.tag_key(x.tag)): x.confidence for x in stored}
+        listed = []
+        for pair, (image, tag, origin) in {
+            (x.image, collect.tag_key(x.tag)): x for x in rows
+        }.items():
+            if (is_added := origin != "removed") != (pair in library.in_source):
+                name, by = names[image], origin if origin in ("bulk", "unattended") else "person"
+                confidence = before.get((ids.get(name, name), pair[1]), now.get(pair))
+                listed.append(writing.Change(name, tag, is_added, confidence, by))
+        return writing.change_list(listed, ids), []
 
-    return [
-        Edit(path, lambda _: (content(), new)),
-        Edit(writing.change_list_path(path), change_list),
-    ]
+    return [Edit(path, lambda _: (table(), new)), Edit(listing, change_list)]
 
 
 def _effective(in_source: set[Pair], rows: Sequence[Added], first: int) -> list[Added]:

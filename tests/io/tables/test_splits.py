@@ -47,11 +47,17 @@ def test_json_rows_have_a_split_and_absent_tags(read):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"), [("a,sea,A\nb,sky,B", "'A', not train"), ("a,x,train\na,y,test", "both for")]
+    ("rows", "cause", "test"),
+    [
+        ("a,sea,A\nb,sky,B", "'A', not train", []),
+        ("a,sea,extra\nb,sky,Test2017", "'extra', not train|for train", [False, True]),
+        ("a,x,test\na,y,train", "both for", [True]),
+    ],
 )
-def test_a_split_that_cannot_be_used_is_reported(read, rows, cause):
+def test_an_unclear_split_is_reported_and_keeps_its_test_images(read, rows, cause, test):
     with pytest.warns(UserWarning, match=cause):
-        assert read(f"image,tags,split\n{rows}").test is None
+        found = read(f"image,tags,split\n{rows}").test
+    assert ([] if found is None else found.tolist()) == test
 
 
 @pytest.mark.parametrize(
