@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from tagjax import config, evaluation, lsr, ria
     from tagjax import sklearn as sklearn
     from tagjax.api.answers import ask, doubtful, update
-    from tagjax.api.embedding import embed, embed_words
+    from tagjax.api.embedding import embed
     from tagjax.api.fitting import fit
     from tagjax.api.model import Model
     from tagjax.api.prediction import complete, explain, predict, score
     from tagjax.api.reading import read
     from tagjax.api.storage import load, save
+    from tagjax.api.words import embed_words
     from tagjax.api.writing import write
     from tagjax.errors import ConvergenceWarning, InputError
     from tagjax.runner.runs import run, table
@@ -65,7 +66,8 @@ _MODULES = {
     "api.model": ("Model",),
     "api.fitting": ("fit",),
     "api.answers": ("ask", "doubtful", "update"),
-    "api.embedding": ("embed", "embed_words"),
+    "api.embedding": ("embed",),
+    "api.words": ("embed_words",),
     "api.storage": ("load", "save"),
     "runner.runs": ("run", "table"),
 }

@@ -311,6 +311,13 @@ def as_blocks(features: FeaturesLike) -> Blocks:
     return {name: as_matrix(features[name], f"features[{name!r}]") for name in sorted(features)}
 
 
+def on_globe(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """Positions [m] in degrees as points [m, 3] in kilometres. A missing one is all NaN."""
+    north, east = np.radians(latitude), np.radians(longitude)
+    axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north) + 0 * east
+    return 6371.0 * np.stack(axes, axis=1)
+
+
 def no_context(images: int) -> Context:
     """A context [images] in which every value is missing."""
     missing = ("NaT", *[np.nan] * len(_NUMBER_FIELDS), *[""] * len(_TEXT_FIELDS))

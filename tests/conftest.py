@@ -16,6 +16,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
+os.environ["TAGJAX_BACKBONE"] = "dinov2_small"  # SigLIP 2 takes five times as long.
 DATA = os.environ.get("TAGJAX_DATA_DIR")
 
 

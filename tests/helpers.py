@@ -9,6 +9,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from tagjax.api import meanings
+from tagjax.io import vocabularies
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -91,3 +94,16 @@ def write_table(path, tags):
     ]
     path.write_text("\n".join(["image,tags", *lines]))
     return str(path)
+
+
+def starter_word(word):
+    """The shipped SigLIP 2 embedding of one of the starter's words, such as "Dog"."""
+    leaves = [keyword.name.split("|")[-1] for keyword in vocabularies.starter()]
+    return meanings.starter_words("siglip2_base")[leaves.index(word)]
+
+
+def pictures_of(subjects):
+    """Generated features in SigLIP 2's space, of subjects that are words of the starter."""
+    mean = meanings.starter_words("siglip2_base").mean(axis=0)
+    noise = np.random.default_rng(0).normal(0, 0.012, (len(subjects), len(mean)))
+    return np.float32([starter_word(word) - mean for word in subjects] + noise)

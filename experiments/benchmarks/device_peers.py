@@ -1,10 +1,15 @@
-"""tagjax's three heaviest steps as batched PyTorch, on the GPU if there is one.
+"""tagjax's heaviest steps as batched PyTorch, on the GPU if there is one.
 
 Like tagjax's, each takes and returns NumPy arrays, and multiplies in full float32.
 """
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
+import safetensors.torch
 import torch
+import transformers
 from scipy import sparse
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -84,3 +89,44 @@ def _fista(
         run = (run + 1) * (((y - new) * (new - x) / rates).sum((0, 2), keepdim=True) <= 0)
         x, y = new, new + run / (run + 3) * (new - x)
     return x[0], x[1]
+
+
+def solve_tags(tags: sparse.csr_array, xi: float, steps: int) -> np.ndarray:
+    """Equation 6 for all tags at once, as gamma [n, n]: preconditioned FISTA with restarts."""
+    dense = _put(tags.toarray())
+    by_image, by_tag = dense.to_sparse_csr(), dense.T.to_sparse_csr()
+    weights, others = torch.exp(2 * dense), 1 - torch.eye(dense.shape[1], device=DEVICE)
+    target = 2 * (by_tag @ (weights * dense)) * others
+    diagonal = 2 * (by_tag @ weights).clamp(min=1)
+
+    def hessian(x: torch.Tensor) -> torch.Tensor:
+        return 2 * (by_tag @ (weights * (by_image @ x))) * others
+
+    top = others
+    for _ in range(6):
+        top = hessian(torch.nn.functional.normalize(top, dim=0)) / diagonal
+    rates = 1 / (top.norm(dim=0).clamp(min=1) * diagonal)
+    x, y, run = torch.zeros_like(top), torch.zeros_like(top), torch.zeros_like(top[0])
+    for _ in range(steps):
+        new = y - rates * (hessian(y) - target)
+        new = new - new.clamp(-xi * rates, xi * rates)
+        run = (run + 1) * (((y - new) * (new - x) / rates).sum(0) <= 0)
+        x, y = new, new + run / (run + 3) * (new - x)
+    return x.cpu().numpy()
+
+
+def random_siglip(folder: Path, dtype: str) -> Callable[[np.ndarray], np.ndarray]:
+    """SigLIP's image side, from uint8 pixels. Its random weights are saved in `folder`."""
+    torch.manual_seed(0)
+    model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig()).eval()
+    state = model.state_dict().items()
+    named = {f"vision_model.{name.removeprefix('vision_model.')}": x for name, x in state}
+    safetensors.torch.save_file(named, folder / "model.safetensors")
+    model.to(DEVICE, getattr(torch, dtype))
+
+    @torch.inference_mode()
+    def features(pixels: np.ndarray) -> np.ndarray:
+        x = (_put(pixels).permute(0, 3, 1, 2) / 127.5 - 1).to(model.dtype)
+        return model(x).pooler_output.float().cpu().numpy()
+
+    return features

@@ -1,172 +1,171 @@
 """The figures of docs/context.md, on generated libraries of MIRFLICKR's photos.
 
-    python -m experiments.benchmarks.measure_context [--seeds=20] [--first_seed=200]
+    python -m experiments.benchmarks.measure_context [--seeds=4] [--first_seed=200] [--ablate]
         [--features_dir=DIR]
 
-The photos and their visual tags are real. The trips, their EXIF and their place and gear tags are
-generated. One more library is written as files, and goes through the command.
+The photos and their visual tags are real. Their context, and the tags of it, are generated.
 """
 
-import csv
-import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from absl import app, flags
-from PIL import ExifTags, Image
 
 import tagjax
 from experiments import common, feature_files
 from tagjax import types
-from tagjax.api import runtime
+from tagjax.api import fitting, runtime, scoring
 from tagjax.io import sources
+from tagjax.methods.calibration import left_out
+from tagjax.methods.calibration.context.groups import FACTORS
 from tagjax.numerics.projection import normalize_rows
 
-_SEEDS = flags.DEFINE_integer("seeds", 20, "The number of libraries for each case.")
-_FIRST = flags.DEFINE_integer("first_seed", 200, "The priors were chosen on seeds below 200.")
-_TRIPS, _PHOTOS, _UNTAGGED = 6, 40, 0.25  # A seventh trip is the new one.
-_CAMERAS = {"nikon": "NIKON D90", "canon": "Canon EOS 80D", "fuji": "FUJIFILM X100", "": "Pixel 8"}
-# The rate at which place and gear tags are given, and the fields of the context that are missing.
-_CASES: dict[str, tuple[float, tuple[str, ...]]] = {
-    "always given": (1.0, ()),
-    "given 60% of the time": (0.6, ()),
-    "given 60% of the time, no GPS": (0.6, ("latitude", "longitude")),
-    "given 30% of the time": (0.3, ()),
-}
+_SEEDS = flags.DEFINE_integer("seeds", 4, "The number of libraries for each case.")
+_FIRST = flags.DEFINE_integer("first_seed", 200, "The factors were chosen on seeds below 200.")
+_ABLATE = flags.DEFINE_bool("ablate", False, "Also leave each factor out in turn.")
+_CASES = (
+    "separate trips",
+    "overlapping trips",
+    "home town",
+    "wrong clocks",
+    "missing GPS",
+    "no EXIF",
+)
+_EVENTS, _PHOTOS = 12, 30  # The last two events have no tags.
+_UNTAGGED, _GIVEN = 0.25, 0.6
+_CAMERAS = {"nikon": "NIKON D90", "canon": "Canon EOS 80D", "": "Pixel 8"}
 
 
 class Library(NamedTuple):
-    """Seven trips of 40 photos."""
+    """m of MIRFLICKR's photos."""
 
-    rows: np.ndarray  # [m]; in MIRFLICKR.
-    trips: np.ndarray  # [m]
-    context: dict[str, np.ndarray]
-    fits: np.ndarray  # [m, n]; the visual tags come first.
-    given: np.ndarray  # [m, n]
-    vocabulary: list[str]
-    visual: int  # The number of visual tags.
+    rows: np.ndarray  # [m]
+    context: types.Context
+    facts: dict[str, np.ndarray]  # For each tag that is not visual, the images that it fits.
+    is_tagged: np.ndarray  # [m]
 
 
-def generate(points: np.ndarray, truth: tagjax.Collection, rate: float, seed: int) -> Library:
-    """Each trip is photos of two subjects, and the new trip has the subjects of the first."""
+def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> Library:
+    """Each event is photos of two subjects. The last two look like the first two.
+
+    The last is also where the second was, years later. The one before it is somewhere new.
+    """
     rng, rows = np.random.default_rng(seed), list[int]()
-    subjects = rng.choice(len(points), (_TRIPS, 2), replace=False)
-    for subject in [*subjects.ravel(), *subjects[0]]:
+    subjects = rng.choice(len(points), 2 * _EVENTS - 4, replace=False)
+    for subject in [*subjects, *subjects[:4]]:
         alike = np.setdiff1d(np.argsort(-points @ points[subject])[:300], rows)
         rows += rng.choice(alike, _PHOTOS // 2, replace=False).tolist()
-    trips = np.arange(len(rows)) // _PHOTOS
-    cameras = np.append(rng.permutation(np.arange(_TRIPS) % 3), 3)[trips]
-    days = 150 * trips + rng.integers(0, 6, len(rows))
-    seconds = 86400 * days + rng.integers(9 * 3600, 19 * 3600, len(rows))
-    places = rng.uniform(-60, 60, (_TRIPS + 1, 2))[trips] + rng.normal(0, 0.15, (len(rows), 2))
-    context = {
-        "time": np.datetime64("2019-01-01", "s") + seconds,
-        "latitude": places[:, 0],
-        "longitude": places[:, 1],
-        "camera": np.array([*_CAMERAS.values()])[cameras],
-        "folder": np.array([f"trip{trip}" for trip in trips]),
+    m, each = len(rows), np.arange(_EVENTS)
+    event = np.arange(m) // _PHOTOS
+
+    town, start = np.append(each[:-1], 1), 130 * each + rng.integers(0, 60, _EVENTS)
+    camera, days = rng.permutation(each % 3)[event], rng.integers(0, 4, m)
+    if case == "overlapping trips":  # Two people, who are often apart, share the library.
+        start, camera = start[each // 2 * 2] + each % 2, event % 2
+    if case == "home town":  # Every other event is months at home, a few photos at a time.
+        town[1::2], days = 1, np.where(event % 2, 9 * rng.integers(0, 8, m), days)
+    spot = rng.integers(0, 3, (_EVENTS, 72))[event, days]
+    places = rng.uniform(-55, 55, (_EVENTS, 1, 2)) + rng.normal(0, 0.08, (_EVENTS, 3, 2))
+    north, east = (places[town[event], spot] + rng.normal(0, 0.003, (m, 2))).T
+    night = is_night[rows]
+    hours = np.where(night, rng.uniform(20, 24, m), rng.uniform(7, 20, m))
+    time = np.datetime64("2019-01-01", "s") + (3600 * (24 * (start[event] + days) + hours)).astype(
+        int
+    )
+    month = (time.astype("datetime64[M]").astype(int) + 6 * (north < 0)) % 12
+    has_tripod = rng.random(_EVENTS)[event] < 0.4
+    exposure = np.exp(rng.normal(-5.5 + 2 * night, 1) + 5 * has_tripod * (rng.random(m) < 0.4))
+    focal_length = np.exp(rng.normal(3.6 + rng.normal(0, 0.6, _EVENTS)[event], 0.6))
+    iso, flash = np.exp(rng.normal(5.5 + 2 * night, 1)), rng.random(m) < 0.05 + 0.3 * night
+
+    facts = {f"town{x}": town[event] == x for x in range(5)}
+    facts |= {"corner": (town[event] == 1) & (spot == 0), "holiday": event == 2}
+    facts |= {
+        "reunion": (event == 4) & (days == 0),
+        "2020": time.astype("M8[Y]") == np.datetime64("2020"),
     }
-    visual = truth.tags[rows].toarray() > 0
-    others = np.hstack([trips[:, None] == np.arange(_TRIPS), cameras[:, None] == np.arange(3)])
-    fits = np.hstack([visual, others])
-    rates = np.repeat([0.6, rate], [visual.shape[1], others.shape[1]])
-    is_tagged = (trips < _TRIPS) & (rng.random(len(rows)) > _UNTAGGED)
-    given = fits & (rng.random(fits.shape) < rates) & is_tagged[:, None]
-    names = [*truth.vocabulary, *(f"place{trip}" for trip in range(_TRIPS)), *[*_CAMERAS][:3]]
-    return Library(np.array(rows), trips, context, fits, given, names, visual.shape[1])
+    facts |= {name: camera == x for x, name in enumerate(_CAMERAS) if name}
+    facts |= {"winter": (month + 1) % 12 < 3, "long exposure": exposure > 0.4, "flash": flash}
+    facts |= {"zoom": focal_length > 100, "grainy": iso > 1600, "morning": hours < 10.5}
+
+    if case == "wrong clocks":  # One camera was never set, and another stays at home time.
+        time[camera == 0] -= np.timedelta64(19 * 365 * 24 + 7, "h")
+        time += ((camera == 1) * east // 15 * 3600).astype(int)
+    if case == "missing GPS":  # Only the phone has it, and not always.
+        north[(camera != 2) | (rng.random(m) < 0.3)] = np.nan
+    fields = {"time": time, "latitude": north, "longitude": east + 0 * north, "iso": iso}
+    fields |= {"exposure": exposure, "focal_length": focal_length, "flash": flash}
+    fields |= {"camera": np.array([*_CAMERAS.values()])[camera], "folder": event}
+    context = types.as_context({"folder": event} if case == "no EXIF" else fields, m)
+    assert context is not None
+    return Library(
+        np.array(rows), context, facts, (event < _EVENTS - 2) & (rng.random(m) > _UNTAGGED)
+    )
 
 
-def count(library: Library, suggested: np.ndarray) -> dict[str, np.ndarray]:
-    """For each measure, its numerator and denominator, from the suggestions [m, n]."""
-    is_new, v = library.trips == _TRIPS, library.visual
-    is_untagged = ~is_new & ~library.given.any(axis=1)
-
-    def share(part: np.ndarray, whole: np.ndarray, rows: np.ndarray, tags: slice) -> np.ndarray:
-        return np.array([(part & whole)[rows, tags].sum(), whole[rows, tags].sum()])
-
-    fits, visual, others = library.fits, slice(v), slice(v, None)
-    return {
-        "new trip: impossible tags a photo": np.array([suggested[is_new, v:].sum(), is_new.sum()]),
-        "new trip: visual recall": share(suggested, fits, is_new, visual),
-        "new trip: visual precision": share(fits, suggested, is_new, visual),
-        "known trip: place and gear recall": share(suggested, fits, is_untagged, others),
-        "known trip: place and gear precision": share(fits, suggested, is_untagged, others),
-        "known trip: visual recall": share(suggested, fits, is_untagged, visual),
-        "known trip: visual precision": share(fits, suggested, is_untagged, visual),
-    }
+def variants(model: tagjax.Model, training: Any) -> Iterator[tuple[str, tagjax.Model]]:
+    """The model, and then the same without its context, or without one part of that."""
+    assert model.calibration
+    plain = model.calibration._replace(context=None, whereabouts=None)
+    yield "all", model
+    yield "no context", dataclasses.replace(model, calibration=plain)
+    if _ABLATE.value:
+        without = model.calibration._replace(whereabouts=None)
+        yield "no areas", dataclasses.replace(model, calibration=without)
+    for name, factor in FACTORS.items() if _ABLATE.value else ():
+        if np.isfinite(factor.points(training.context)).any():
+            with mock.patch.dict(FACTORS, {name: factor._replace(prior=1e-200)}):
+                without = left_out.with_context(plain, model.scorer, training)
+            yield f"no {name}", dataclasses.replace(model, calibration=without)
 
 
-def suggest(library: Library, features: np.ndarray, context: Any) -> np.ndarray:
-    """The default suggestions [m, n]."""
-    model = tagjax.fit("blend", features, library.given, library.vocabulary, context=context)
-    sizes, tags, _ = types.flatten(tagjax.complete(model))
-    suggested = np.zeros_like(library.fits)
-    suggested[np.repeat(np.arange(len(sizes)), sizes), tags] = True
-    return suggested
-
-
-def through_the_command(library: Library, photos: tagjax.Collection) -> dict[str, Any]:
-    """Writes the library with EXIF and runs `suggest`. A tenth of the photos are made grey."""
-    is_grey, names = np.arange(len(library.rows)) % 10 == 0, []
-    with tempfile.TemporaryDirectory() as temporary:
-        root = Path(temporary, "library")
-        for i, row in enumerate(library.rows):
-            names.append(f"{library.context['folder'][i]}/{i}.jpg")
-            (path := root / names[-1]).parent.mkdir(parents=True, exist_ok=True)
-            image = Image.open(photos.open(photos.images[row]))
-            image.convert("L" if is_grey[i] else "RGB").save(path, exif=_exif(library.context, i))
-            if tags := [library.vocabulary[tag] for tag in np.flatnonzero(library.given[i])]:
-                path.with_suffix(".txt").write_text(", ".join(tags + ["bw"] * int(is_grey[i])))
-        out = Path(temporary, "out")
-        places = f"--out={out}", f"--catalogue={temporary}/catalogue.sqlite"
-        subprocess.run([sys.executable, "-m", "tagjax.cli", "suggest", root, *places], check=True)
-        with (out / "suggestions.csv").open(encoding="utf-8-sig") as file:
-            pairs = {(row["image"], row["tag"]) for row in csv.DictReader(file)}
-    suggested = np.array([[(x, tag) in pairs for tag in library.vocabulary] for x in names])
-    is_open, got_bw = ~library.given.any(axis=1), np.array([(x, "bw") in pairs for x in names])
-    counts = count(library, suggested)
-    counts["grey photos that get bw"] = np.array([got_bw[is_grey].sum(), (is_grey & is_open).sum()])
-    return {name: pair.tolist() for name, pair in counts.items()}
-
-
-def _exif(context: dict[str, np.ndarray], row: int) -> Image.Exif:
-    exif, time = Image.Exif(), context["time"][row].item()
-    exif[ExifTags.Base.Model] = str(context["camera"][row])
-    exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{time:%Y:%m:%d %H:%M:%S}"}
-    north, east = (float(context[name][row]) for name in ("latitude", "longitude"))
-    gps = "NS"[north < 0], (abs(north), 0, 0), "EW"[east < 0], (abs(east), 0, 0)
-    exif[ExifTags.IFD.GPSInfo] = dict(enumerate(gps, 1))
-    return exif
+def count(model: tagjax.Model, fits: np.ndarray, visual: int) -> np.ndarray:
+    """[2, 4]: the open pairs' hits, suggestions, fits and squared error. Visual tags first."""
+    scores, is_open = tagjax.score(model), model.tags.toarray() == 0
+    suggested = scores >= scoring.thresholds(model)
+    terms = np.stack([suggested & fits, suggested, fits, (scores - fits) ** 2]) * is_open
+    return np.array([x.sum(axis=(1, 2)) for x in np.split(terms, [visual], axis=2)])
 
 
 def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
     photos, truth = tagjax.read("mirflickr"), tagjax.read(sources.TRUTHS["mirflickr"]())
-    types.check_same("images", photos=len(photos), truth=len(truth))
-    features = feature_files.read(photos, "mirflickr", "dinov2_small")
-    points, results = normalize_rows(features - features.mean(axis=0)), dict[str, Any]()
-    for case, (rate, missing) in _CASES.items():
-        counts: dict[str, list[dict[str, np.ndarray]]] = {"with context": [], "without": []}
+    features, seen = (
+        feature_files.read(photos, "mirflickr", "dinov2_small"),
+        truth.tags.toarray() > 0,
+    )
+    points, is_night = (
+        normalize_rows(features - features.mean(axis=0)),
+        seen[:, truth.vocabulary.index("night")],
+    )
+    results: dict[str, Any] = {}
+    for case in _CASES:
+        totals: dict[str, Any] = {}
         for seed in range(_FIRST.value, _FIRST.value + _SEEDS.value):
-            library = generate(points, truth, rate, seed)
-            context = {name: x for name, x in library.context.items() if name not in missing}
-            for each, given in zip(counts.values(), (context, None), strict=True):
-                each.append(count(library, suggest(library, features[library.rows], given)))
+            rows, context, facts, is_tagged = generate(case, points, is_night, seed)
+            fits = np.column_stack([seen[rows], *facts.values()])
+            given = fits & (np.random.default_rng(seed).random(fits.shape) < _GIVEN)
+            inputs = features[rows], given & is_tagged[:, None], [*truth.vocabulary, *facts]
+            model, training = fitting.prepare("blend", *inputs, 0, {}, context=context)
+            for name, each in variants(fitting.finish(model, training, None), training):
+                totals[name] = totals.get(name, 0) + count(each, fits, seen.shape[1])
         results[case] = {
-            label: {
-                name: float(np.divide(*np.sum([x[name] for x in each], axis=0))) for name in each[0]
+            name: {
+                kind: {"precision": hits / made, "recall": hits / true, "squared error": error}
+                for kind, (hits, made, true, error) in zip(
+                    ("visual", "facts"), x.tolist(), strict=True
+                )
             }
-            for label, each in counts.items()
+            for name, x in totals.items()
         }
-        clean = [not x["new trip: impossible tags a photo"][0] for x in counts["with context"]]
-        results[case]["libraries with no impossible tag"] = sum(clean)
-        print(case, json.dumps(common.rounded(results[case]), indent=1), flush=True)
-    results["files"] = through_the_command(generate(points, truth, 0.6, _FIRST.value), photos)
-    common.save("context", results | {"seeds": _SEEDS.value})
+        for name, result in common.rounded(results[case]).items():
+            print(case, name, *(list(x.values()) for x in result.values()), sep="\t", flush=True)
+    common.save(
+        "context_factors" if _ABLATE.value else "context", results | {"seeds": _SEEDS.value}
+    )
 
 
 if __name__ == "__main__":

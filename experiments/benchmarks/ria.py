@@ -6,10 +6,12 @@ Corel5k with DINOv2-small, H = D = 1024, batch 64, rare-first. PyTorch gets fuse
 faster of packed and padded sequences. Both decode the same trained weights greedily.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from absl import app, flags
@@ -25,6 +27,7 @@ from tagjax.methods.ria.options import Options
 from tagjax.methods.ria.weights import weights_of
 from tests.peers import ria_peer
 
+_AS_PUBLISHED = Options(hidden=1024, embedding=1024, input_dropout=0.0, averaging=0.0)
 _DTYPE = flags.DEFINE_string("dtype", "float32", "tagjax's. Only float32's result is saved.")
 _ROUNDS = flags.DEFINE_integer("rounds", 1, "The epochs that each is timed for.")
 
@@ -38,45 +41,51 @@ def compare(ours: Callable[[], Any], theirs: dict[str, Callable[[], Any]], round
     return {"seconds": seconds, "speedup": speedup, "compile_seconds": sum(compiles)}
 
 
+def epochs(
+    data: Training, dtype: str, device: torch.device
+) -> tuple[Callable[[], Any], dict[str, Callable[[], Any]], training.Run]:
+    """A function that trains for one more epoch and returns the network, PyTorch's, and the run."""
+    options = dataclasses.replace(_AS_PUBLISHED, dtype=dtype)
+    run, rng = training.Run(data, options), np.random.default_rng(0)
+    state = run.start().state
+
+    def our_epoch() -> Any:
+        nonlocal state
+        state, _ = run.epoch(state, run.everything, int(rng.integers(100)))
+        return jax.block_until_ready(state).module
+
+    peer = ria_peer.Annotator(weights_of(state.module)).to(device)
+    adam = torch.optim.Adam(peer.parameters(), options.learning_rate, fused=True)
+    inputs = torch.tensor(np.asarray(run.inputs), device=device)
+    targets = torch.tensor(sequences.sequences(data.tags, run.ranks, rng), device=device).long()
+
+    def their_epoch(packed: bool) -> float:
+        for rows in torch.randperm(len(inputs), device=device).split(options.batch_size):
+            adam.zero_grad()
+            (loss := peer.loss(inputs[rows], targets[rows], packed)).backward()
+            adam.step()
+        return loss.item()
+
+    ways = {f"PyTorch, {x}": x == "packed" for x in ("packed", "padded")}
+    return our_epoch, {x: functools.partial(their_epoch, y) for x, y in ways.items()}, run
+
+
 def main(_: list[str]) -> None:
     corel = tagjax.read("corel5k")
     features = types.as_blocks(feature_files.read(corel, "corel5k", "dinov2_small"))
     trial = protocols.annotation(corel, "test", 0)
     data = Training(types.take(features, trial.train), trial.train_tags, corel.vocabulary, 0)
-    options = Options(
-        hidden=1024, embedding=1024, input_dropout=0.0, averaging=0.0, dtype=_DTYPE.value
-    )
-    run, rng = training.Run(data, options), np.random.default_rng(0)
-    state = run.start().state
+    ours, theirs, run = epochs(data, _DTYPE.value, torch.device("cpu"))
+    result = {"epoch": compare(ours, theirs, _ROUNDS.value)}
 
-    def our_epoch() -> None:
-        nonlocal state
-        state, _ = run.epoch(state, run.everything, int(rng.integers(100)))
-
-    peer = ria_peer.Annotator(weights_of(state.module))
-    adam = torch.optim.Adam(peer.parameters(), options.learning_rate, fused=True)
-    inputs = torch.tensor(np.asarray(run.inputs))
-    targets = torch.tensor(sequences.sequences(data.tags, run.ranks, rng)).long()
-
-    def their_epoch(packed: bool) -> None:
-        for rows in torch.randperm(len(inputs)).split(options.batch_size):
-            adam.zero_grad()
-            peer.loss(inputs[rows], targets[rows], packed).backward()
-            adam.step()
-
-    epochs = {
-        f"PyTorch, {way}": functools.partial(their_epoch, way == "packed")
-        for way in ("packed", "padded")
-    }
-    result = {"epoch": compare(our_epoch, dict(epochs), _ROUNDS.value)}
-
-    trained = run.annotator(state.module)
+    module = ours()
+    trained = run.annotator(module)
     query = Query(types.take(features, trial.query), trial.known, np.full(len(trial.query), -1))
-    peer = ria_peer.Annotator(weights_of(state.module)).eval()
+    peer = ria_peer.Annotator(weights_of(module)).eval()
     queries = torch.tensor(inference.inputs(trained, query.features))
 
     def our_tags() -> types.Suggestions:
-        return inference.choose(trained, options, query, None, 20)
+        return inference.choose(trained, _AS_PUBLISHED, query, None, 20)
 
     def their_tags(batch: int) -> torch.Tensor:
         return torch.cat([peer.greedy(part, 20) for part in queries.split(batch)])
@@ -85,7 +94,7 @@ def main(_: list[str]) -> None:
     result["decoding"] = compare(our_tags, dict(decodes), rounds=7)
     pairs = zip(our_tags().tags, their_tags(512).numpy(), strict=True)
     result["same_tags"] = np.mean([set(a) == set(np.flatnonzero(b)) for a, b in pairs])
-    if options.dtype == "float32":
+    if _DTYPE.value == "float32":
         common.save("benchmark_ria", result, "torch")
     print(*(f"{name}: {value}" for name, value in result.items()), sep="\n")
 

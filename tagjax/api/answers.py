@@ -9,16 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from tagjax import types
-from tagjax.api import columns, prediction, scoring
-from tagjax.api.model import Answers, Model, NewTags, check_model
+from tagjax.api import columns, meanings, prediction, scoring
+from tagjax.api.model import Answers, Model, check_model
 from tagjax.errors import InputError, check_count
 from tagjax.methods.calibration import answers as correction
 from tagjax.methods.calibration import confidence
+from tagjax.methods.calibration import names as by_name
 from tagjax.methods.calibration.confidence import Confidences
-from tagjax.numerics.projection import Projection, fit_projection, normalize_rows
+from tagjax.numerics.projection import Projection, fit_projection
 
 _Indices = Sequence[int] | np.ndarray
-_NAME_SLOPE = 1.2  # A new tag's logit, for each standard deviation of its name's match.
 
 
 def ask(model: Model, count: int, tags: _Indices | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -60,6 +60,8 @@ def ask_among(
     learnable = np.ones(len(model.vocabulary))
     if (estimates := learnable_tags(model)) is not None:
         learnable[: len(estimates)] = estimates.clip(0.01)
+    if model.names:
+        learnable = np.maximum(learnable, model.names.weights)
     uncertainty, room, shares = np.ones(len(tags)), np.zeros(len(tags)), np.zeros(len(tags), int)
     for place, tag in enumerate(tags):
         room[place] = (mask := is_open(place)).sum()
@@ -166,19 +168,18 @@ def add_tags(model: Model, names: Sequence[str], words: np.ndarray | None = None
     if len({*model.vocabulary, *names}) < len(model.vocabulary) + len(names):
         raise InputError(f"The new tags {', '.join(names)} repeat a name.")
     features = next(iter(model.features.values()), np.zeros((0, 0)))
-    new = NewTags(np.zeros((len(names), features.shape[1]), np.float32), np.zeros(len(names)))
+    earlier = model.names or by_name.nameless(len(model.vocabulary), features.shape[1], 0)
+    new = by_name.nameless(len(names), features.shape[1], 1)
     if words is not None:
-        products = normalize_rows(features) @ words.T
-        scale = _NAME_SLOPE / products.std(axis=0).clip(1e-9)
-        new = NewTags((words * scale[:, None]).astype(np.float32), -scale * products.mean(axis=0))
-    if model.new_tags:
-        new = NewTags(*(np.concatenate(pair) for pair in zip(model.new_tags, new, strict=True)))
+        is_alone = earlier.spread is None and earlier.words.any()
+        new = by_name.fit(words, None if is_alone else meanings.everyday_words(words), features)
     tags = sparse.hstack([model.tags, types.no_tags(model.tags.shape[0], len(names))], format="csr")
     vocabulary, cache = (*model.vocabulary, *names), dict(model.cache)
-    wider = dataclasses.replace(model, vocabulary=vocabulary, tags=tags, new_tags=new, cache=cache)
+    named = by_name.join(earlier, new)
+    wider = dataclasses.replace(model, vocabulary=vocabulary, tags=tags, names=named, cache=cache)
     cache.pop("uses", None)
     if "columns" in cache:
-        added = scoring.new_tag_scores(new, prediction.fitted_query(wider, None)).T.copy()
+        added = scoring.by_names(new, prediction.fitted_query(wider, None)).T.copy()
         numbered = enumerate(added, len(vocabulary) - len(added))
         cache["columns"] = cache["columns"] | {t: Confidences(x, 0 * x + 1) for t, x in numbered}
     return wider

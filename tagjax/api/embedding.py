@@ -1,30 +1,25 @@
-"""Embedding images and tag names with a backbone, through the feature cache."""
+"""Embedding images with a backbone, through the feature cache."""
 
 import collections
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from tagjax import backbones
 from tagjax.api.image_reader import ImageReader
-from tagjax.backbones.stages import compiled
-from tagjax.backbones.weights import Weights
 from tagjax.errors import InputError, check_choice
 from tagjax.io import held_images
 from tagjax.io.datasets import guillaumin
 from tagjax.io.photos import images
 from tagjax.io.storage import cache_limit, feature_cache
 from tagjax.numerics import batching, products, sharding
-from tagjax.numerics.projection import normalize_rows
 from tagjax.types import Collection, from_backbone
 
-_WORD_BATCH = 16
 _Decoded = tuple[str, np.ndarray]  # Its name, and its pixels.
 
 
@@ -75,45 +70,6 @@ def embed(
         used.raise_problems(len(collection))
     features = from_backbone(features, name, collection)
     return {block: features[:, part] for block, part in columns.items()} or features
-
-
-def embed_words(
-    words: Sequence[str],
-    backbone: str = "siglip_base",
-    *,
-    weights: str | os.PathLike[str] | None = None,
-) -> np.ndarray:
-    """Features [words, dim] of each word in a prompt, in the space of the images' features.
-
-    The cosine between an image's features and a word's says how well the word fits it. siglip_base
-    has one prompt, "this is a photo of <word>.". siglip2_base has three, and gives the mean of
-    their unit vectors. A folder given as `weights` must hold `tokenizer.json` too.
-    """
-    spec, folder = backbones.find(backbone, weights), as_folder(weights)
-    if spec.text is None:
-        raise InputError(f"{backbone} has no text side; siglip_base and siglip2_base have.")
-    if isinstance(words, str):
-        raise InputError(f"embed_words takes a list of words, such as [{words!r}].")
-    prompts = [prompt.format(word) for word in words for prompt in spec.text.prompts]
-    keys = [feature_cache.key(prompt.encode(errors="replace")) for prompt in prompts]
-    with feature_cache.open_cache(f"{backbone}_words", spec.release.identify(folder)) as cache:
-        if new := [row for row, key in enumerate(keys) if cache.get(key) is None]:
-            tokenizer = spec.release.find(folder, "tokenizer.json")
-            tokens = spec.text.tokenize(tokenizer, [prompts[row] for row in new])
-            network = compiled(spec.text.network(Weights(spec.release.find(folder))))
-            for part in tqdm(
-                batching.slices(len(new), _WORD_BATCH),
-                "Tag names",
-                delay=2,
-                leave=False,
-                disable=None,
-            ):
-                computed = np.asarray(network(batching.pad(tokens[part], _WORD_BATCH)))
-                cache.put([keys[row] for row in new[part]], computed[: len(new[part])])
-        vectors = np.array([cache.get(key) for key in keys], np.float32).reshape(-1, spec.width)
-    if (count := len(spec.text.prompts)) > 1:
-        vectors = normalize_rows(vectors).reshape(-1, count, spec.width).mean(axis=1)
-    return from_backbone(vectors, backbone)
 
 
 def as_folder(weights: str | os.PathLike[str] | None) -> Path | None:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from tagjax import methods, types
-from tagjax.api import answers, prediction
+from tagjax.api import answers, meanings, prediction
 from tagjax.api.model import Model, check_rows
 from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.methods import own
-from tagjax.methods.calibration import left_out
+from tagjax.methods.calibration import left_out, owner
+from tagjax.methods.calibration import names as by_name
 from tagjax.methods.contract import Training
 from tagjax.types import ContextLike, FeaturesLike, TagsLike
 
@@ -86,11 +87,22 @@ def finish(model: Model, training: Training, absent: TagsLike | None, state: Any
             images = prediction.fitted_query(model, None)
             calibration = left_out.calibrate(model.scorer, training, images, model.propensity)
             model = dataclasses.replace(model, calibration=calibration)
+        if model.calibrated and training.words is not None:
+            model = dataclasses.replace(
+                model, names=_weighed_names(model, training, training.words)
+            )
     else:  # Every tag is new, and is learnt from its name and from answers alone.
         empty = dataclasses.replace(model, vocabulary=(), tags=model.tags[:, :0])
         model = answers.add_tags(empty, model.vocabulary, training.words)
     rows, columns = no.nonzero()
     return answers.record(model, rows, columns, np.zeros(no.nnz, bool))
+
+
+def _weighed_names(model: Model, training: Training, words: np.ndarray) -> by_name.Names:
+    alone = by_name.fit(words, meanings.everyday_words(words), *model.features.values())
+    is_everyday = np.array([meaning.is_everyday for meaning in training.meanings])
+    (tagged,), habit = training.features.values(), owner.fit(training.tags).habit
+    return by_name.weigh(alone, tagged, training.tags, is_everyday, habit)
 
 
 def _as_absent(absent: TagsLike, model: Model) -> types.Tags:
@@ -202,6 +214,8 @@ def prepare(
     if checked is not None and (calibrated or spec.takes_context):
         training = training._replace(context=checked[labelled], all_context=checked)
         model = dataclasses.replace(model, context=checked)
+    if words is not None or checked is not None:
+        training = training._replace(meanings=meanings.of_tags(names, words, checked))
     stated = None if propensity is None else float(propensity)
     return dataclasses.replace(model, calibrated=calibrated, propensity=stated), training
 

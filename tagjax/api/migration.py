@@ -9,8 +9,10 @@ import numpy as np
 from tagjax import types
 from tagjax.api import answers, fitting
 from tagjax.api.model import Model
+from tagjax.methods.calibration import names
 
 _RENAMED = {"memory": "pool", "shift": "projection"}  # Fields of the baselines' states.
+_NEW_TAG_LOGIT = -4.0  # It was added to the saved offsets.
 _WORDS = "model/state/parts/pictures/names/words", "model/state/scorers/visual/names/words"
 
 
@@ -27,10 +29,18 @@ def blend_options(options: dict[str, Any]) -> dict[str, Any]:
     return kept | {new: True for old, new in stand_ins.items() if options.get(old)}
 
 
+def added_names(arrays: dict[str, np.ndarray], n: int) -> names.Names | None:
+    """The names of n tags, of which the last few were added after the fit, if any were."""
+    if "model/new_tags/words" not in arrays:
+        return None
+    words, offsets = (arrays[f"model/new_tags/{name}"] for name in ("words", "offsets"))
+    added = names.Names(words, (_NEW_TAG_LOGIT + offsets).astype("f4"), np.ones_like(offsets, "f4"))
+    return names.join(names.nameless(n - len(words), words.shape[1], 0), added)
+
+
 def fit_blend_again(model: Model, arrays: dict[str, np.ndarray]) -> Model:
     """Today's blend, from the features, tags, names and context that a model was fitted on."""
-    fitted = len(model.vocabulary) - (len(model.new_tags.offsets) if model.new_tags else 0)
-    if not fitted:
+    if not (fitted := len(model.vocabulary) - len(arrays.get("model/new_tags/offsets", ()))):
         return model
     again = fitting.fit(
         "blend",
@@ -41,6 +51,7 @@ def fit_blend_again(model: Model, arrays: dict[str, np.ndarray]) -> Model:
         context=model.context,
         **vars(model.options),
     )
+    # The saved words are whitened, so they serve the base scorer but give no confidence alone.
     return dataclasses.replace(model, state=again.state, calibration=again.calibration)
 
 

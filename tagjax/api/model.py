@@ -9,6 +9,7 @@ from tagjax import methods, types
 from tagjax.errors import InputError
 from tagjax.methods.calibration.confidence import Calibration
 from tagjax.methods.calibration.left_out import Scorer
+from tagjax.methods.calibration.names import Names
 from tagjax.methods.contract import Method
 from tagjax.numerics.projection import Projection
 from tagjax.reports import notebook
@@ -23,13 +24,6 @@ class Answers(NamedTuple):
     fits: np.ndarray  # [k]
     weights: np.ndarray  # [n, d]; see `methods.calibration.answers`.
     projection: Projection | None  # To its features. None if nothing was learnt.
-
-
-class NewTags(NamedTuple):
-    """The last k tags of the vocabulary, which the method was not fitted on."""
-
-    words: np.ndarray  # [k, dim]; a tag's logit rises by its row's product with the unit features,
-    offsets: np.ndarray  # [k]; and by this.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +45,7 @@ class Model:
     tags: Tags
     state: Any = None
     answers: Answers | None = None
-    new_tags: NewTags | None = None
+    names: Names | None = None  # Of every tag, if any has a name or was added after the fit.
     context: Context | None = None  # Of every image given to `fit`, if the method uses it.
     # What `ask` and `update` computed. The models that `update` derives from this one share it.
     cache: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -4,16 +4,15 @@ import numpy as np
 from scipy import special
 
 from tagjax import types
-from tagjax.api.model import Model, NewTags
+from tagjax.api.model import Model
 from tagjax.methods.calibration import answers as correction
-from tagjax.methods.calibration import confidence, decision
+from tagjax.methods.calibration import confidence, decision, names
 from tagjax.methods.calibration.confidence import Confidences
 from tagjax.methods.calibration.left_out import Scorer
 from tagjax.methods.contract import Query
 from tagjax.numerics import batching
-from tagjax.numerics.projection import Projection, normalize_rows, project
+from tagjax.numerics.projection import Projection, project
 
-_NEW_TAG_LOGIT = -4.0
 _TAGS = 32  # Corrected in one call.
 
 
@@ -39,23 +38,27 @@ def scores(model: Model, scorer: Scorer, query: Query) -> np.ndarray:
 
 
 def before_answers(model: Model, scorer: Scorer, query: Query) -> Confidences:
-    """A calibrated model's confidences: those of its method, then those of `model.new_tags`."""
-    parts = []
-    if model.calibration:
-        fitted = query._replace(known=query.known[:, : len(model.calibration.learnable)])
-        parts.append(confidence.apply(model.calibration, scorer(fitted), fitted))
-    if model.new_tags:
-        by_name = new_tag_scores(model.new_tags, query)
-        parts.append(Confidences(by_name, np.ones_like(by_name)))
-    return parts[0] if len(parts) == 1 else Confidences(*map(np.hstack, zip(*parts, strict=True)))
+    """A calibrated model's confidences from the given tags, the names and the context."""
+    by_name, state = by_names(model.names, query), model.calibration
+    if state is None:
+        return Confidences(by_name, np.ones_like(by_name))
+    fitted = query._replace(known=query.known[:, : (n := len(state.learnable))])
+    fits, missed = confidence.apply(state, scorer(fitted), fitted)
+    if model.names:
+        weights = model.names.weights[:n]
+        fits, missed = fits + weights * (by_name[:, :n] - fits), missed + weights * (1 - missed)
+    fits = confidence.in_context(state, fits, fitted)
+    if not (added := by_name[:, n:]).size:
+        return Confidences(fits, missed)
+    return Confidences(np.hstack([fits, added]), np.hstack([missed, np.ones_like(added)]))
 
 
-def new_tag_scores(new: NewTags, query: Query) -> np.ndarray:
-    """The confidences [q, k] of tags that the method was not fitted on: low, unless a name fits."""
-    logits = np.tile(_NEW_TAG_LOGIT + new.offsets, (len(query.self_index), 1))
-    if new.words.any():
-        logits += normalize_rows(*query.features.values()) @ new.words.T
-    return special.expit(logits).astype(np.float32)
+def by_names(named: names.Names | None, query: Query) -> np.ndarray:
+    """The confidences [q, n] by the names alone, or [q, 0] if there are none."""
+    if named and named.words.any():
+        return special.expit(names.logits(named, *query.features.values()))
+    offsets = named.offsets if named else np.zeros(0, np.float32)
+    return np.tile(special.expit(offsets), (len(query.self_index), 1))
 
 
 def thresholds(model: Model) -> np.ndarray:
@@ -63,12 +66,9 @@ def thresholds(model: Model) -> np.ndarray:
     rule = model.options if isinstance(model.options, decision.Rule) else decision.Rule()
     n = len(model.vocabulary)
     answers = np.bincount(model.answers.tags, minlength=n) if model.answers else np.zeros(n)
-    values = np.full(n, 0.5)  # That of a tag which the method was not fitted on.
-    if model.calibration:
-        fitted = slice(len(learnable := model.calibration.learnable))
-        uses = types.frequencies(model.tags)[fitted]
-        values[fitted] = decision.thresholds(rule, uses, learnable, answers[fitted])
-    return values
+    learnable = batching.pad(model.calibration.learnable, n) if model.calibration else np.zeros(n)
+    by_name = model.names.weights if model.names else np.zeros(n)
+    return decision.thresholds(rule, types.frequencies(model.tags), learnable, by_name, answers)
 
 
 def answered(model: Model, query: Query, fits: bool | None = None) -> types.Tags:

@@ -10,10 +10,11 @@ import numpy as np
 from tagjax import methods, types
 from tagjax.api import migration
 from tagjax.api.fitting import make_options
-from tagjax.api.model import Answers, Model, NewTags
+from tagjax.api.model import Answers, Model
 from tagjax.errors import InputError
 from tagjax.io.storage import model_files, trees
 from tagjax.methods.calibration import confidence
+from tagjax.methods.calibration.names import Names
 
 _STATE = "model/state/"
 
@@ -48,7 +49,7 @@ def save(model: Model, folder: str | os.PathLike[str], *, context: bool = False)
     elif calibration:
         calibration = confidence.without_context(calibration)
     parts = {"features": model.features, "tags": model.tags, "state": model.state}
-    parts |= {"calibration": calibration, "answers": model.answers, "new_tags": model.new_tags}
+    parts |= {"calibration": calibration, "answers": model.answers, "names": model.names}
     model_files.write(Path(folder).expanduser(), header, trees.flatten(parts, "model"))
 
 
@@ -70,6 +71,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
     name, is_old = header["method"], header["format_version"] < 3
     method, refits = methods.find(name), is_old and name == "blend"
     tags, options = trees.rebuild(types.Tags, arrays, "model/tags"), header["options"]
+    names = trees.rebuild(Names | None, arrays, "model/names")
     model = Model(
         name,
         tuple(header["vocabulary"]),
@@ -77,7 +79,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         trees.rebuild(types.Blocks, arrays, "model/features"),
         tags,
         answers=None if is_old else trees.rebuild(Answers | None, arrays, "model/answers"),
-        new_tags=trees.rebuild(NewTags | None, arrays, "model/new_tags"),
+        names=names or migration.added_names(arrays, tags.shape[1]),
         context=types.as_context(header.get("context"), tags.shape[0]),
         backbone=header.get("backbone"),
         calibrated=header.get("calibrated", method.calibrated),

@@ -5,7 +5,7 @@ Throughout `methods`, m is the number of training images, q of query images and 
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,14 @@ from tagjax import types
 from tagjax.errors import InputError, check_choice, check_count, check_number
 from tagjax.numerics import batching, sharding
 from tagjax.types import Blocks, Context, Suggestions, Tags
+
+
+class Meaning(NamedTuple):
+    """What a tag's name says, apart from its uses."""
+
+    is_everyday: bool = False  # It is a common word, such as `dog` or `reading`.
+    places: Sequence[np.ndarray] = ()  # The towns [t, 3] of each place of that name.
+    is_place: bool = False  # It surely means one of those.
 
 
 class Training(NamedTuple):
@@ -27,6 +35,7 @@ class Training(NamedTuple):
     context: Context | None = None  # [m]
     all_context: Context | None = None  # Of every image given to `fit`, tagged or not.
     absent: Tags | None = None  # [m, n]; for a researcher's own pair.
+    meanings: Sequence[Meaning] = ()  # [n], if there are words or a context.
 
     def take(self, rows: np.ndarray) -> "Training":
         """The training images `rows` alone."""

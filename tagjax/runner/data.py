@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from tagjax import backbones, types
 from tagjax.api import embedding, reading
+from tagjax.api.words import embed_words
 from tagjax.errors import InputError
 from tagjax.evaluation import protocols
 from tagjax.evaluation.protocols import Trial
@@ -107,7 +108,7 @@ class Data:
         if config.dimensions or not (wanted and backbone and backbone.text):
             return None
         vocabulary = self.collection.vocabulary
-        return embedding.embed_words(vocabulary, config.backbone, weights=config.weights)
+        return embed_words(vocabulary, config.backbone, weights=config.weights)
 
     def _trial(self, seed: int, split: str) -> Trial:
         given = [self._truth if x == "truth" else self._config[x] for x in self._protocol.arguments]

@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 
 from tagjax import backbones, types
-from tagjax.api import embedding
 from tagjax.io import wordnet
 from tagjax.library.learning import synonyms
 from tests.api.test_embedding import TINY, write_gain
@@ -46,7 +45,9 @@ def test_words_are_matched_by_a_backbone_with_a_text_side(tmp_path, monkeypatch)
     features -= features.mean(axis=0)
     write_table(tmp_path / "t.jsonl", dict.fromkeys(tagged, ()), features)
     monkeypatch.setitem(backbones.BACKBONES, "tiny", TINY._replace(width=16, text=object()))
-    monkeypatch.setattr(embedding, "embed_words", lambda *_, **__: features[[4]])
+    monkeypatch.setattr(
+        "tagjax.library.learning.search.embed_words", lambda *_, **__: features[[4]]
+    )
     found = search("t.jsonl", "a", "red", "fox", "--features=t.npy", "--backbone=tiny")
     assert sorted(found) == list(range(4, 120, 6))
 

@@ -12,7 +12,6 @@ from PIL import Image
 
 import tagjax
 from tagjax import backbones, types
-from tagjax.api import embedding
 from tagjax.io.photos import images
 from tagjax.io.storage.feature_cache import FeatureCache
 from tagjax.library import cache, tag_lists
@@ -271,7 +270,12 @@ def test_flags_are_remembered_until_they_are_emptied(photo_folder, tiny):
     command("suggest", photo_folder, "--method=jce", status=2)
     command("suggest", photo_folder, "--out=o", "--top=2", "--ignore_tags=", "--propensity=")
     assert sorted(suggested(Path("o"))["8.png"]) == ["red", "warm"]
-    assert status_of(photo_folder)["settings"].keys() == {"backbone", "weights", "method"}
+    assert status_of(photo_folder)["settings"].keys() == {
+        "backbone",
+        "first_backbone",
+        "weights",
+        "method",
+    }
 
 
 def test_features_of_zeros_are_refused(table):
@@ -289,7 +293,7 @@ def test_a_new_tag_is_found_by_its_name(tmp_path, monkeypatch):
     def embed_words(words, *_, **__):  # A generated text side: a name is its cluster's centre.
         return np.array([features[int(word[-1]) :: 6].mean(axis=0) for word in words])
 
-    monkeypatch.setattr(embedding, "embed_words", embed_words)
+    monkeypatch.setattr("tagjax.library.learning.features.embed_words", embed_words)
     flags = "--features=t.npy", "--backbone=tiny", "--new_tags=Animals|fox 5,A0", "--top=1"
     command("suggest", "t.jsonl", "--out=o", *flags)
     foxes = {image for image, tags in suggested(Path("o")).items() if "Animals|fox 5" in tags}

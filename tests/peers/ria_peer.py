@@ -39,12 +39,12 @@ class Annotator(nn.Module):
         inputs = self.embed(nn.functional.pad(targets[:, :-1], (1, 0), value=self.stop))
         if packed:
             steps, wanted = (
-                nn.utils.rnn.pack_padded_sequence(x, lengths, True, enforce_sorted=False)
+                nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), True, enforce_sorted=False)
                 for x in (inputs, targets)
             )
             outputs, truth = self.lstm(steps, self.start(features))[0].data, wanted.data
         else:
-            real = torch.arange(targets.shape[1]) < lengths[:, None]
+            real = torch.arange(targets.shape[1], device=targets.device) < lengths[:, None]
             outputs, truth = self.lstm(inputs, self.start(features))[0][real], targets[real]
         return nn.functional.cross_entropy(self.logits(outputs), truth, reduction="sum") / len(
             targets

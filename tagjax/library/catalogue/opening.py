@@ -1,6 +1,7 @@
 """From what a command was given, a source or a DIR, to its library."""
 
 import contextlib
+import os
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from tagjax.io import sources
 from tagjax.library import exports
 from tagjax.library.catalogue import finding, inheritance, library, migration, scan
 from tagjax.library.catalogue.library import Library
+from tagjax.library.catalogue.records import Settings
 from tagjax.library.catalogue.store import Catalogue
 
 
@@ -104,6 +106,9 @@ def _inherit(
     with catalogue.transaction():
         for history, prefix in histories:
             inheritance.absorb(catalogue, history, prefix)
+        if not (facts.is_started or histories) and isinstance(source, Path):
+            backbone = os.environ.get("TAGJAX_BACKBONE") or "siglip2_base"
+            catalogue.note(settings=Settings(first_backbone=backbone))
         # With a DIR's key, the page finds what its browser could not send.
         keys = [x.key for x in folders.values() if not facts.is_started]
         catalogue.note(

@@ -10,6 +10,7 @@ import msgspec
 from tagjax.io import layouts
 
 METHOD, BACKBONE = "blend", "dinov2_small"  # The defaults.
+STARTER = "starter"  # For --vocabulary.
 Pair: TypeAlias = tuple[int, str]  # An image's id and a tag's key.
 # Who chose a tag that tagjax wrote: a person who saw it, one who accepted it unseen, or nobody. Or
 # else the image had it already, in another file or by another name; or it was taken off.
@@ -151,6 +152,8 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     features: str = ""
     ignore_tags: tuple[str, ...] = ()
     new_tags: tuple[str, ...] = ()
+    vocabulary: str = ""  # "starter", "none" or a file.
+    places: bool = False
     propensity: float | None = None
     model: str = ""
     learn_from: str = ""
@@ -158,6 +161,9 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     image_column: str = ""
     tags_column: str = ""
     image_root: str = ""
+    first_backbone: str = (
+        ""  # No flag: the default when the catalogue was started, if not BACKBONE.
+    )
 
     @property
     def layout(self) -> layouts.Layout:
@@ -167,7 +173,12 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def network(self) -> str | None:
         """The backbone, which is unknown for features that come from a file without one."""
-        return self.backbone or (None if self.features else BACKBONE)
+        return self.backbone or (None if self.features else self.first_backbone or BACKBONE)
+
+    @property
+    def vocabulary_file(self) -> Path | None:
+        """The file that --vocabulary names, if it does."""
+        return None if self.vocabulary in ("", STARTER, "none") else Path(self.vocabulary)
 
     @property
     def weights_folder(self) -> Path | None:
@@ -204,6 +215,8 @@ class Outcome(msgspec.Struct, frozen=True):
     settings: Settings = Settings()  # With the backbone that another model called for, if any.
     notes: tuple[str, ...] = ()  # Its warnings.
     completeness: float | None = None  # The share of the tags that fit which are given.
+    proposed: tuple[str, ...] = ()  # Of the starter vocabulary, the most needed first.
+    waiting: int = 0  # The images that are still to be embedded.
 
 
 class Facts(msgspec.Struct, frozen=True):

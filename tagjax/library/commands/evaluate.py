@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         supervision.check(library, needs_tags=True)
         settings, state = library.settings, library.state
         embedded = features.gather(library, settings, looks).within(library)
-        known = supervision.build(library, embedded.images, without=state.ignored)
+        known = supervision.build(library, embedded.images, without=state.ignored, proposed=())
     tags = types.as_tags(known.given.maximum(known.answered("yes")))
     user = next((name for name in names if features.uses_words(name, settings)), names[0])
     text = evaluation.report(

@@ -73,9 +73,18 @@ def add_learning(parser: Parser, takes_model: bool) -> None:
         )
         about = "Learn from this collection instead, such as the library that SOURCE will join."
         parser.flag("--learn_from", "LIBRARY", about, _located)
+        about = "Offer Places|Country|Region|Town from GPS, by GeoNames (CC BY 4.0), offline."
+        parser.add_argument("--places", action="store_true", default=None, help=about)
+        about = "Stop offering them."
+        parser.add_argument("--no_places", action="store_false", dest="places", help=about)
     add_supervision(parser)
-    about = "Tags that no image has yet, by name. Needs --backbone=siglip_base or siglip2_base."
+    about = "Tags that no image has yet, with commas. SigLIP finds them by their names."
     parser.flag("--new_tags", "TAGS", about, action="append")
+    about = (
+        "More such tags: a file with one a line, or a Lightroom keyword list; or starter, for the "
+        "everyday words that suit the library; or none. Default: starter, if it has no tags."
+    )
+    parser.flag("--vocabulary", "FILE", about, _vocabulary)
     parser.flag("--method", "NAME", "Default: blend.")
     add_features(parser)
 
@@ -91,8 +100,8 @@ def add_supervision(parser: Parser) -> None:
 def add_features(parser: Parser) -> None:
     """Where the features come from."""
     about = (
-        "The image network. Default: dinov2_small. dinov2_small_quick is faster; siglip_base and "
-        "siglip2_base are slower, and more accurate."
+        "The image network. Default: siglip2_base, which also reads tags' names. dinov2_small is "
+        "five times as fast, and does not."
     )
     parser.flag("--backbone", "NAME", about)
     parser.flag("--weights", "DIR", "The backbone's files, in place of a download.", _absolute)
@@ -135,6 +144,10 @@ def path(text: str) -> Path:
 
 def _absolute(text: str) -> str:
     return text and str(path(text).absolute())
+
+
+def _vocabulary(text: str) -> str:
+    return _absolute(text) if Settings(vocabulary=text).vocabulary_file else text
 
 
 def _source(text: str) -> Path | str:

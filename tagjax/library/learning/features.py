@@ -1,27 +1,38 @@
 """A library's features and context, through the caches. Whatever is decoded leaves a thumbnail."""
 
 import contextlib
+import functools
 import io
 import os
+import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image as Pixels
+from tqdm import tqdm
 
 from tagjax import backbones, methods, types
-from tagjax.api import embedding, runtime
+from tagjax.api import embedding, meanings, runtime
 from tagjax.api.image_reader import File, ImageReader, T, UndecodableError
+from tagjax.api.words import embed_words
+from tagjax.backbones.weights import Release
 from tagjax.errors import InputError
-from tagjax.io import arrays
+from tagjax.io import arrays, vocabularies
 from tagjax.io.photos import context, decoders, fingerprints, images
 from tagjax.io.storage import cache_limit, feature_cache
-from tagjax.library import cache, tag_lists
+from tagjax.library import cache
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import METHOD, Image, Settings
+from tagjax.library.learning import copies
+from tagjax.numerics import batching, sharding
+from tagjax.reports.wording import counted
+
+# For an image: SigLIP 2 on a core without bfloat16, and reading a camera's file for an accelerator.
+_CORE_SECONDS, _DECODING_SECONDS = 0.6, 0.3
 
 
 class Embedded(NamedTuple):
@@ -31,6 +42,12 @@ class Embedded(NamedTuple):
     features: types.Blocks  # Each [m, d]. Empty if none are needed.
     context: types.Context | None
     settings: Settings  # Those that the features were computed with.
+    waiting: int = 0  # The images that are left out because they are still to be embedded.
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number [m] that copies, a RAW file and its JPEG, and a burst's frames share."""
+        return copies.group(self.images, self.features)
 
     def checksums(self) -> list[int]:
         """For each image, a number that changes with its features or its context."""
@@ -47,8 +64,11 @@ class Embedded(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Embedded":
         """Some of the images."""
-        some = [self.images[row] for row in rows], types.take(self.features, rows)
-        return Embedded(*some, None if self.context is None else self.context[rows], self.settings)
+        return self._replace(
+            images=[self.images[row] for row in rows],
+            features=types.take(self.features, rows),
+            context=None if self.context is None else self.context[rows],
+        )
 
 
 class Reader(ImageReader):
@@ -97,6 +117,31 @@ class Reader(ImageReader):
             yield name, prepared
 
 
+class _Portion(Reader):
+    """Embeds only so many `more` images, or all for None. The keys of the others are `waiting`."""
+
+    def __init__(self, library: Library, tables: cache.ImageCache, more: int | None):
+        super().__init__(library, library.images, tables)
+        self._more, self.waiting = more, set[bytes]()
+        self.announce: Callable[[int], None] | None = None  # While it is the backbone that reads.
+
+    def decode_missing(
+        self, names: Sequence[str], is_missing: Callable[[str], bool], *how: Any, **more: Any
+    ) -> Iterator[tuple[str, Any]]:
+        if not self.announce:
+            return super().decode_missing(names, is_missing, *how, **more)
+        known = (x for x in names if x in self.cache_keys and x not in self.problems)
+        missing = sorted(
+            filter(is_missing, known), key=self.cache_keys.__getitem__
+        )  # A fair sample.
+        now, unread = set(missing[: self._more]), {x for x in names if x not in self.cache_keys}
+        self.waiting = {self.cache_keys[name] for name in missing if name not in now}
+        if now and (self._more is None or len(missing) == len(set(self.cache_keys.values()))):
+            self.announce(len(missing))
+        wanted = [name for name in names if name in now or name in unread]
+        return super().decode_missing(wanted, lambda x: x in now or is_missing(x), *how, **more)
+
+
 @contextlib.contextmanager
 def open_reader(library: Library, some: Iterable[Image]) -> Iterator[Reader]:
     """A reader of some images over the user's image cache, which stays open for the block."""
@@ -105,22 +150,32 @@ def open_reader(library: Library, some: Iterable[Image]) -> Iterator[Reader]:
     cache_limit.trim_databases()
 
 
-def gather(library: Library, settings: Settings, looks: bool, has_context: bool = True) -> Embedded:
+def gather(
+    library: Library,
+    settings: Settings,
+    looks: bool,
+    has_context: bool = True,
+    more: int | None = None,
+) -> Embedded:
     """Each image's features and context, but without `looks` nothing that needs its pixels.
 
-    An image that cannot be embedded is left out, with a warning.
+    An image that cannot be embedded is left out, with a warning. Of those that are not in the
+    cache, so are all but `more`.
     """
     runtime.keep_compiled_programs()  # Every command that computes anything starts here.
     found, backbone = Embedded(library.images, {}, None, settings), settings.network
     if settings.features:
         found = found._replace(features=types.as_blocks(_read(library, settings)))
-    with open_reader(library, library.images) as reader:
+    with cache.open_cache() as tables:
+        reader, folder = _Portion(library, tables, more), settings.weights_folder
         if looks and backbone and not settings.features:
-            folder = settings.weights_folder
+            reader.announce = functools.partial(_announce, backbone, folder)
             vectors = embedding.embed(library.collection, backbone, weights=folder, reader=reader)
+            reader.announce = None
             found = _readable(found._replace(features=types.as_blocks(vectors)), reader)
         if looks and has_context and library.root:
             found = found._replace(context=_context(library.root, found.images, reader))
+    cache_limit.trim_databases()
     return found
 
 
@@ -139,8 +194,39 @@ def words(names: Sequence[str], method: str, settings: Settings) -> np.ndarray |
     """The embeddings [n, d] of some tags' names, if `uses_words`."""
     if not (settings.network and uses_words(method, settings)):
         return None
-    leaves = [tag_lists.leaf(name).replace("_", " ") for name in names]
-    return embedding.embed_words(leaves, settings.network, weights=settings.weights_folder)
+    known: dict[str, np.ndarray] = {}
+    if not settings.weights and (shipped := meanings.starter_words(settings.network)) is not None:
+        known = {x.name: vector for x, vector in zip(vocabularies.starter(), shipped, strict=True)}
+    width = backbones.find(settings.network).width
+    known |= {name: np.zeros(width) for name in filter(meanings.is_person, names)}
+    others = [name for name in names if name not in known]
+    if others:
+        embedded = embed_words(others, settings.network, weights=settings.weights_folder)
+        known.update(zip(others, embedded, strict=True))
+    vectors = np.array([known[name] for name in names], np.float32).reshape(-1, width)
+    return types.from_backbone(vectors, settings.network)
+
+
+def _announce(backbone: str, folder: Path | None, count: int) -> None:
+    """Says what SigLIP 2 will cost, if that is a download or a wait."""
+    spec = backbones.find(backbone, folder)
+    if backbone != "siglip2_base" or not isinstance(spec.release, Release):
+        return
+    import huggingface_hub
+
+    name, revision = spec.release[:2]
+    cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors", revision=revision)
+    download = "" if folder or isinstance(cached, str) else ", after a download of 1.5 GB"
+    speed = len(spec.dtypes("auto")) * batching.cores()  # bfloat16 about doubles it.
+    minutes = round(count * sharding.choose(_CORE_SECONDS, _DECODING_SECONDS) / speed / 60)
+    wait = counted(max(minutes, 1), "minute") if minutes < 90 else f"{minutes / 60:.1f} hours"
+    if minutes or download:
+        tqdm.write(
+            f"Embedding {counted(count, 'image')} with SigLIP 2 will take about {wait}{download}. "
+            "It is done once, and goes on where Ctrl-C stopped it. --backbone=dinov2_small is five "
+            "times as fast and 88 MB, but cannot read tags' names.",
+            file=sys.stderr,
+        )
 
 
 def _read(library: Library, settings: Settings) -> np.ndarray:
@@ -157,7 +243,7 @@ def _read(library: Library, settings: Settings) -> np.ndarray:
     return features
 
 
-def _readable(found: Embedded, reader: Reader) -> Embedded:
+def _readable(found: Embedded, reader: _Portion) -> Embedded:
     problems = [reader.problems[x.name] for x in found.images if x.name in reader.problems]
     if len(problems) == len(found.images):
         raise InputError(
@@ -166,8 +252,10 @@ def _readable(found: Embedded, reader: Reader) -> Embedded:
         )
     for problem in problems:
         warnings.warn(f"Skipped: {problem}", stacklevel=1)
-    is_readable = [image.name not in reader.problems for image in found.images]
-    return found.take(np.flatnonzero(is_readable)) if problems else found
+    readable = [row for row, x in enumerate(found.images) if x.name not in reader.problems]
+    rows = [x for x in readable if reader.cache_keys[found.images[x].name] not in reader.waiting]
+    found = found._replace(waiting=len(readable) - len(rows))
+    return found.take(np.array(rows, int)) if len(rows) < len(found.images) else found
 
 
 def _context(root: Path, some: Sequence[Image], reader: Reader) -> types.Context:

@@ -19,13 +19,13 @@ from tagjax import types
 from tagjax.api import answers, fitting, storage
 from tagjax.api.model import Model
 from tagjax.errors import InputError
-from tagjax.io import collect, files
+from tagjax.io import collect, files, vocabularies
 from tagjax.io.storage import cache_limit
 from tagjax.library import cache
 from tagjax.library.catalogue import migration
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import METHOD, Settings
-from tagjax.library.learning import features
+from tagjax.library.catalogue.records import METHOD, STARTER, Settings
+from tagjax.library.learning import copies, features
 from tagjax.library.learning.features import Embedded
 from tagjax.library.learning.supervision import Supervision
 from tagjax.reports.wording import counted
@@ -43,6 +43,7 @@ class Fitted(NamedTuple):
     name: str  # Another for each fit.
     ids: list[int]  # Of the images that it was fitted on. Its later rows are new ones, untagged.
     rows: np.ndarray  # Each image's row in it, [m].
+    groups: np.ndarray  # `Embedded.groups`.
 
     def teach(self, model: Model, taught: Taught) -> Model:
         """`model`, which was made from this one, updated with some answers."""
@@ -51,6 +52,11 @@ class Fitted(NamedTuple):
             return model
         images, tags, fits = np.array(cells, int).T
         return answers.update(model, self.rows[images], tags, fits.astype(bool))
+
+    def confidences(self, model: Model, tag: int, known: Supervision, column: int) -> np.ndarray:
+        """Each image's confidence [m] in `model`'s `tag`, which is the `column` of `known`."""
+        said = dict.fromkeys(known.in_files[column].tolist(), True) | known.taught(column)
+        return copies.share(self.groups, answers.tag_confidences(model, tag)[self.rows], said)
 
     def taught(self, known: Supervision) -> Model:
         """The model with all the answers."""
@@ -67,10 +73,14 @@ class _Record(msgspec.Struct):
 
 def check(settings: Settings) -> None:
     """Refuses, before any slow step, an unknown method, or new tags that it cannot score."""
-    if not features.uses_words(settings.method, settings) and settings.new_tags:
+    flag = "--new_tags" if settings.new_tags else "--vocabulary=starter"
+    is_needed = settings.new_tags or settings.vocabulary == STARTER
+    if not features.uses_words(settings.method, settings) and is_needed:
         raise InputError(
-            f"--new_tags needs --backbone=siglip_base or siglip2_base, and the method {METHOD}."
+            f"{flag} needs --backbone=siglip_base or siglip2_base, and the method {METHOD}."
         )
+    if path := settings.vocabulary_file:
+        vocabularies.read(path)
 
 
 def fit(embedded: Embedded, known: Supervision) -> Fitted:
@@ -90,7 +100,8 @@ def fit(embedded: Embedded, known: Supervision) -> Fitted:
             calibrate=True,
             propensity=settings.propensity,
         )
-    return Fitted(model, uuid.uuid4().hex, list(known.rows), np.arange(len(known.rows)))
+    rows = np.arange(len(known.rows))
+    return Fitted(model, uuid.uuid4().hex, list(known.rows), rows, embedded.groups)
 
 
 def kept(library: Library, embedded: Embedded, known: Supervision) -> Fitted:
@@ -175,4 +186,4 @@ def _extended(
         if context is not None and more.context is not None:
             context = np.hstack([context, more.context])
         model = dataclasses.replace(model, features=blocks, tags=tags, context=context, cache={})
-    return Fitted(model, record.name, list(record.images), rows)
+    return Fitted(model, record.name, list(record.images), rows, embedded.groups)

@@ -18,10 +18,13 @@ from tagjax.errors import InputError
 from tagjax.io import collect, files
 from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Limits, Outcome, Seen, Suggestion
-from tagjax.library.learning import features, models, supervision
+from tagjax.library.catalogue.records import STARTER, Limits, Outcome, Seen, Settings, Suggestion
+from tagjax.library.catalogue.state import ACCEPTED
+from tagjax.library.learning import copies, features, models, places, supervision, vocabulary
 from tagjax.library.learning.features import Embedded
 from tagjax.library.learning.models import Fitted
+
+_Columns = dict[int, set[int]]  # Some of the model's, for each image's id.
 
 
 class Result(NamedTuple):
@@ -32,6 +35,7 @@ class Result(NamedTuple):
     seen: dict[int, Seen]
     doubts: list[Suggestion] | None  # None if they are as they were.
     outcome: Outcome
+    settings: Settings
 
 
 class _Scorer(NamedTuple):
@@ -42,40 +46,62 @@ class _Scorer(NamedTuple):
     name: object  # It changes whenever the model's scores do.
     ignored: Collection[str] = ()
     fitted: Fitted | None = None  # If it is the library's own.
+    proposed: Sequence[str] = ()
 
 
-def run(library: Library, teacher: Library | None, limits: Limits) -> Result:
-    """Scores a library with its own model, that of `teacher`, or that of --model."""
+def run(library: Library, teacher: Library | None, limits: Limits, more: int | None) -> Result:
+    """Scores a library with its own model, that of `teacher`, or that of --model.
+
+    It embeds so many `more` images, or all for None.
+    """
     is_own = not (teacher or library.settings.model)
-    scorer = _own(library) if is_own else _foreign(library, teacher)
-    (embedded, model, *_, fitted), catalogue = scorer, library.catalogue
-    closed, tags = _closed(library, scorer), library.tag_checksums()
-    basis = zlib.crc32(ascii((scorer.name, limits)).encode())
+    if is_own and vocabulary.starts_unasked(library):
+        library = library.with_flags({"vocabulary": STARTER})
+    scorer = _own(library, more) if is_own else _foreign(library, teacher, more)
+    embedded, fitted, catalogue = scorer.embedded, scorer.fitted, library.catalogue
+    (has, closed), tags = _said(library, scorer), library.tag_checksums()
+    basis = zlib.crc32(ascii((scorer.name, limits, library.settings.places)).encode())
     inputs = {
-        x.id: zlib.crc32(ascii((own, tags[x.id], sorted(closed[x.id]))).encode(), basis)
+        x.id: zlib.crc32(
+            ascii((own, tags[x.id], sorted(has[x.id]), sorted(closed[x.id]))).encode(), basis
+        )
         for x, own in zip(embedded.images, embedded.checksums(), strict=True)
     }
-    seen = {x.id: Seen(x.name, x.digest, tags[x.id], inputs.get(x.id, 0)) for x in library.images}
+    groups = copies.members(fitted.groups if fitted else embedded.groups)
+    for ids in ([embedded.images[row].id for row in rows] for rows in groups):
+        inputs |= dict.fromkeys(ids, zlib.crc32(ascii([inputs[x] for x in ids]).encode()))
+    seen = {
+        x.id: Seen(x.name, x.digest, tags[x.id], inputs.get(x.id, basis)) for x in library.images
+    }
     before = {image: each.inputs for image, each in catalogue.seen().items()}
     stale = {image for image, each in seen.items() if before.get(image) != each.inputs}
     rows = np.flatnonzero([image.id in stale for image in embedded.images])
-    found = list(_suggest(library, scorer, rows, limits, closed)) if model else []
+    found: list[Suggestion] = []
+    if model := scorer.model:
+        chosen = dict(_choose(library, scorer, rows, limits, has, closed))
+        for ids in ([embedded.images[row].id for row in rows] for rows in groups):
+            if ids[0] in stale:
+                chosen |= copies.pooled(ids, chosen, has, closed, limits.top)
+        found += (Suggestion(x, model.vocabulary[y], z) for x in chosen for y, z in chosen[x])
+    if library.settings.places:
+        found += places.suggest(library, stale)
 
     last = catalogue.facts().outcome
     used = replace(
         embedded.settings, backbone=(embedded.features and embedded.settings.network) or ""
     )
     outcome, doubts = Outcome(limits=limits, model=fitted.name if fitted else "", settings=used), []
+    outcome = replace(outcome, proposed=tuple(scorer.proposed), waiting=embedded.waiting)
     if fitted and fitted.name == last.model:
         outcome = replace(outcome, completeness=last.completeness)
-        return Result(list(stale), found, seen, None, outcome)
+        return Result(list(stale), found, seen, None, outcome, library.settings)
     if fitted and fitted.model.tags.nnz:
         outcome = replace(outcome, completeness=round(answers.completeness(fitted.model), 4))
         doubts = [
             Suggestion(fitted.ids[row], fitted.model.vocabulary[tag], float(confidence))
             for row, tag, confidence in zip(*answers.doubtful(fitted.model), strict=True)
         ]
-    return Result(list(stale), found, seen, doubts, outcome)
+    return Result(list(stale), found, seen, doubts, outcome, library.settings)
 
 
 def select(
@@ -100,22 +126,23 @@ def select(
         yield [x for x in pairs if x[1] >= (least or 0) and x[0] not in unwanted][:top]
 
 
-def _own(library: Library) -> _Scorer:
+def _own(library: Library, more: int | None = None) -> _Scorer:
     settings = library.settings
     models.check(settings)
     looks = features.uses_looks(settings.method)
     supervision.check(library, needs_tags=not looks)
-    embedded = features.gather(library, settings, looks)
-    known = supervision.build(library, embedded.images)
+    embedded = features.gather(library, settings, looks, more=more)
+    proposed = vocabulary.propose(library, embedded)
+    known = supervision.build(library, embedded.images, proposed=proposed)
     if not known.vocabulary:
         return _Scorer(embedded, None, None)
     models.count_tagged(known)
     fitted = models.kept(library, embedded, known)
     taught = sorted(x for x in library.state.answers.items() if x[1].kind in ("yes", "no"))
-    return _Scorer(embedded, fitted.taught(known), (fitted.name, taught), (), fitted)
+    return _Scorer(embedded, fitted.taught(known), (fitted.name, taught), (), fitted, proposed)
 
 
-def _foreign(library: Library, teacher: Library | None) -> _Scorer:
+def _foreign(library: Library, teacher: Library | None, more: int | None) -> _Scorer:
     settings = library.settings
     if teacher:
         if settings.model or settings.features or teacher.settings.features:
@@ -132,11 +159,12 @@ def _foreign(library: Library, teacher: Library | None) -> _Scorer:
         warnings.warn(
             f"{model.method}'s scores only rank tags, and are no confidences.", stacklevel=1
         )
-    return _Scorer(features.gather(library, settings, bool(model.features)), model, name, ignored)
+    embedded = features.gather(library, settings, bool(model.features), more=more)
+    return _Scorer(embedded, model, name, ignored)
 
 
-def _closed(library: Library, scorer: _Scorer) -> dict[int, set[int]]:
-    """For each image, the model's columns that are ignored, answered, or in its files."""
+def _said(library: Library, scorer: _Scorer) -> tuple[_Columns, _Columns]:
+    """For each image, the model's columns that it has or will get, and those that it is not to."""
     names, state = scorer.model.vocabulary if scorer.model else (), library.state
     columns = collections.defaultdict(list)
     for column, name in enumerate(names):
@@ -144,17 +172,20 @@ def _closed(library: Library, scorer: _Scorer) -> dict[int, set[int]]:
     flagged = tag_lists.ignored(library.settings.ignore_tags, names)
     keys = {*flagged, *library.excluded, *state.ignored, *scorer.ignored}
     ignored = {column for key in keys for column in columns.get(key, ())}
-    closed = collections.defaultdict[int, set[int]](ignored.copy)
-    for image, key in (*state.answers, *library.in_files, *library.merged(library.absent)):
-        closed[image].update(columns.get(key, ()))
-    return closed
+    has, closed = (collections.defaultdict[int, set[int]](x) for x in (set, ignored.copy))
+    said = dict.fromkeys(library.merged(library.absent), False)
+    said |= dict.fromkeys(library.in_files, True)
+    said |= {pair: answer.kind in ACCEPTED for pair, answer in state.answers.items()}
+    for (image, key), fits in said.items():
+        (has if fits else closed)[image].update(columns.get(key, ()))
+    return has, closed
 
 
-def _suggest(
-    library: Library, scorer: _Scorer, rows: np.ndarray, limits: Limits, closed: dict[int, set[int]]
-) -> Iterator[Suggestion]:
-    """An image that the model was fitted on is left out of its own scores."""
-    embedded, model, *_, fitted = scorer
+def _choose(
+    library: Library, scorer: _Scorer, rows: np.ndarray, limits: Limits, *unwanted: _Columns
+) -> Iterator[tuple[int, list[tuple[int, float]]]]:
+    """Each image's id and `select`ed tags. One that was fitted on is left out of its own scores."""
+    embedded, model, fitted = scorer.embedded, scorer.model, scorer.fitted
     assert model
     is_fitted = fitted.rows[rows] < len(fitted.ids) if fitted else np.zeros(len(rows), bool)
     parts = []
@@ -168,9 +199,8 @@ def _suggest(
         )
     for some, predict in parts:
         ids = [embedded.images[row].id for row in some]
-        chosen = select(predict, model.calibrated, limits, [closed[image] for image in ids])
-        for image, pairs in zip(ids, chosen, strict=True):
-            yield from (Suggestion(image, model.vocabulary[tag], value) for tag, value in pairs)
+        excluded = [set[int]().union(*(each[image] for each in unwanted)) for image in ids]
+        yield from zip(ids, select(predict, model.calibrated, limits, excluded), strict=True)
 
 
 def _known_tags(library: Library, some: Embedded, model: Model) -> types.Tags:

@@ -18,6 +18,7 @@ import numpy as np
 
 from tagjax import backbones, types
 from tagjax.api import embedding
+from tagjax.api.words import embed_words
 from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.library import tag_lists
@@ -70,7 +71,7 @@ class Index:
                 f"No image has the tag {words!r}, and searching by other words needs "
                 "--backbone=siglip2_base."
             )
-        return self.cosines(embedding.embed_words([words], self.backbone, weights=self.weights))
+        return self.cosines(embed_words([words], self.backbone, weights=self.weights))
 
     def cosines(self, text: np.ndarray) -> np.ndarray:
         """Each image's cosine [m] to an embedded text [1, d]."""

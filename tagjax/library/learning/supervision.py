@@ -14,6 +14,7 @@ from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Image, Pair
 from tagjax.library.catalogue.state import ACCEPTED, State
+from tagjax.library.learning import places, vocabulary
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Supervision:
         answers: For each column, the kind of answer on each row, the oldest first.
         finished: The images that get no suggestions, as they are finished or out of scope, [m].
         ignored: The columns that are never suggested.
+        tested: The rows of a table's test split, whose tags and answers teach nothing.
     """
 
     rows: Mapping[int, int]
@@ -42,6 +44,7 @@ class Supervision:
     answers: Mapping[int, Mapping[int, str]]
     finished: np.ndarray
     ignored: frozenset[int]
+    tested: frozenset[int] = frozenset()
 
     def is_open(self, column: int) -> np.ndarray:
         """Whether the tag may be suggested for each image, [m]."""
@@ -54,13 +57,13 @@ class Supervision:
 
     def taught(self, column: int) -> dict[int, bool]:
         """Whether the tag fits, for each image that was looked at. Bulk accepts were not."""
-        answers = self.answers.get(column, {})
-        return {row: kind == "yes" for row, kind in answers.items() if kind in ("yes", "no")}
+        answers = (x for x in self.answers.get(column, {}).items() if x[0] not in self.tested)
+        return {row: kind == "yes" for row, kind in answers if kind in ("yes", "no")}
 
     def answered(self, kind: str) -> types.Tags:
         """The pairs [m, n] with one kind of answer."""
         cells = ((x, tag) for tag, rows in self.answers.items() for x in rows if rows[x] == kind)
-        return _matrix(cells, self.given.shape)
+        return _matrix((x for x in cells if x[0] not in self.tested), self.given.shape)
 
     def with_answers(self, pairs: Iterable[Pair], state: State) -> "Supervision | None":
         """This with the answers that `state` now has on `pairs`, sharing all its other columns.
@@ -81,14 +84,27 @@ class Supervision:
 
 
 def build(
-    library: Library, images: Sequence[Image], more: Iterable[str] = (), without: Iterable[str] = ()
+    library: Library,
+    images: Sequence[Image],
+    more: Iterable[str] = (),
+    without: Iterable[str] = (),
+    proposed: Iterable[str] | None = None,
 ) -> Supervision:
-    """The supervision of some images. `more` tags get columns, and the keys `without` get none."""
+    """The supervision of some images. `more` tags get columns, and the keys `without` get none.
+
+    So do the starter's tags that are `proposed`, which by default are the last run's.
+    """
     state, left_out = library.state, {*library.excluded, *without}
     if library.is_folder:
         left_out |= tag_lists.redundant_leaves(library.in_source)
     accepted = dict.fromkeys(x.tag for x in state.answers.values() if x.kind in ACCEPTED)
-    names = [*library.collection.vocabulary, *tag_lists.split(library.settings.new_tags), *more]
+    offered = [*tag_lists.split(library.settings.new_tags), *more, *vocabulary.listed(library)]
+    offered += library.catalogue.facts().outcome.proposed if proposed is None else proposed
+    names = [*library.collection.vocabulary, *offered]
+    # What --places took from GPS is not to be guessed from looks.
+    if by_gps := set(filter(places.is_one, map(collect.tag_key, (*names, *accepted)))):
+        chosen = map(collect.tag_key, (*offered, *state.new_tags, *state.merges.values()))
+        left_out |= by_gps.difference(chosen, (key for _, key in library.given))
     spellings: dict[str, str] = {}
     for name in (*names, *state.new_tags.values(), *accepted, *state.merges.values()):
         if (key := collect.tag_key(name)) not in left_out and key not in state.merges:
@@ -102,7 +118,11 @@ def build(
         return _matrix(cells, (len(rows), len(spellings)))
 
     refused = {pair for pair, answer in state.answers.items() if answer.kind == "no"}
-    given = library.merged(library.given) - refused
+    given, absent = library.merged(library.given) - refused, library.merged(library.absent)
+    is_test = library.collection.test
+    tested = set() if is_test is None else {library.images[x].id for x in np.flatnonzero(is_test)}
+    if tested:
+        given, absent = ({pair for pair in x if pair[0] not in tested} for x in (given, absent))
     answers: dict[int, dict[int, str]] = collections.defaultdict(dict)
     for (image, key), answer in state.answers.items():
         if image in rows and key in columns and (image, key) not in given:
@@ -113,11 +133,12 @@ def build(
         list(spellings.values()),
         columns,
         matrix(given),
-        matrix(library.merged(library.absent) - given),
+        matrix(absent - given),
         np.split(by_tag.indices, by_tag.indptr[1:-1]),
         dict(answers),
         np.array([x.id in state.finished or x.id not in library.in_scope for x in images]),
         frozenset(column for column, key in enumerate(spellings) if key in state.ignored),
+        frozenset(rows[image] for image in tested if image in rows),
     )
 
 
@@ -129,7 +150,8 @@ def check(library: Library, model_tags: Sequence[str] = (), needs_tags: bool = F
             warnings.warn(f"--ignore_tags names {name!r}, which matches no tag.", stacklevel=1)
     has_none = library.excluded.issuperset(library.spellings) and not model_tags
     has_yes = any(answer.kind == "yes" for answer in library.state.answers.values())
-    if has_none and not has_yes and (needs_tags or names):
+    is_offered = library.settings.vocabulary not in ("", "none") and not needs_tags
+    if has_none and not (has_yes or is_offered) and (needs_tags or names):
         raise InputError(
             f"No image in {library.source} has a tag{' that is not ignored' * bool(names)}, so "
             "there is nothing to learn from; tag 50 or so first."

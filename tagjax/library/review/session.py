@@ -203,7 +203,7 @@ class Session:
 
     def _follow(self, library: Library) -> None:
         if _identities(library) != self._scored and not library.settings.learn_from:
-            suggesting._update(library, None, None)
+            suggesting.advance(library)
             self._scored = _identities(library)
         if self.catalogue.facts().outcome != self._now.stored.outcome:
             photos, stored = _load(library, self._now)

@@ -11,7 +11,7 @@ from scipy import special
 
 from tagjax import types
 from tagjax.methods.calibration import likelihood, ranks, relations
-from tagjax.methods.calibration.context import explanations
+from tagjax.methods.calibration.context import areas, explanations
 from tagjax.methods.calibration.owner import Owner
 from tagjax.methods.contract import Evidence, Query
 from tagjax.numerics import sharding
@@ -39,6 +39,7 @@ class Calibration(NamedTuple):
     wrong: np.ndarray  # [n]; the probability that it is given where it does not fit.
     completeness: float  # The share of the tags that fit which are given.
     context: explanations.Explanations | None = None
+    whereabouts: areas.Areas | None = None
     # [n]; the probability that a context explains the tag, if that context has been taken out.
     by_lost_context: np.ndarray | None = None
     # [m, n]; the training images' scores by folds, for any method but blend.
@@ -112,14 +113,20 @@ def fit(
 
 
 def apply(state: Calibration, evidence: Evidence, query: Query) -> Confidences:
-    """The confidences of the query's images, from the method's scores of them."""
+    """The confidences of the query's images by the method's scores of them, before any context."""
     rows = evidence, query.known.toarray() > 0, relations.excluded(state.relations, query.known)
-    fits, missed = sharding.map_rows(_apply, rows, state.curves)
+    return Confidences(*sharding.map_rows(_apply, rows, state.curves))
+
+
+def in_context(state: Calibration, fits: np.ndarray, query: Query) -> np.ndarray:
+    """The confidences `fits` [q, n], after what the images' context and the hierarchy say."""
     if state.by_lost_context is not None:
         fits *= 1 - state.by_lost_context
     if state.context is not None and query.context is not None:
         fits = explanations.adjust(state.context, query.context, fits)
-    return Confidences(relations.raise_parents(state.relations, query.known, fits), missed)
+    if state.whereabouts is not None and query.context is not None:
+        fits[areas.is_far(state.whereabouts, query.context, fits.shape[1])] = 0
+    return relations.raise_parents(state.relations, query.known, fits)
 
 
 def given_logits(state: Calibration, scores: np.ndarray) -> np.ndarray:
@@ -137,9 +144,9 @@ def if_given(state: Calibration, tags: np.ndarray, confidences: Confidences) -> 
 
 def without_context(state: Calibration) -> Calibration:
     """A calibration that holds no time, place or folder, nor suggests their tags from looks."""
-    if state.context is None:
-        return state
-    return state._replace(context=None, by_lost_context=state.context.exclusive.sum(0).clip(0, 1))
+    if state.context is not None:
+        state = state._replace(by_lost_context=state.context.exclusive.sum(0).clip(0, 1))
+    return state._replace(context=None, whereabouts=None)
 
 
 @sharding.sharded(3)

@@ -25,11 +25,12 @@ class Rule(contract.Options):
 
 
 def thresholds(
-    rule: Rule, uses: np.ndarray, learnable: np.ndarray, answers: np.ndarray
+    rule: Rule, uses: np.ndarray, learnable: np.ndarray, by_name: np.ndarray, answers: np.ndarray
 ) -> np.ndarray:
-    """Each tag's threshold, from its numbers of uses and of answers. All are [n]."""
+    """Each tag's threshold, from its uses, its name's weight and its answers. All are [n]."""
     ratios = uses * np.count_nonzero(uses) / max(uses.sum(), 1)
     values = rule.threshold * (ratios**rule.rarity).clip(5 / 8, 1)
     # Such a tag has one confidence on every image, and would be suggested for all or for none.
     values = np.where((learnable < 0.1) & (uses > 1), np.maximum(values, _IF_UNLEARNABLE), values)
+    values += by_name * (rule.threshold - values)
     return values + (max(rule.threshold, 0.5) - values) * answers / (answers + _ANSWERS_TO_SETTLE)

@@ -14,7 +14,7 @@ from tagjax.errors import InputError
 from tagjax.methods import hashing
 from tagjax.methods.calibration import confidence, likelihood, owner
 from tagjax.methods.calibration.confidence import Calibration, Sample
-from tagjax.methods.calibration.context import explanations
+from tagjax.methods.calibration.context import areas, explanations
 from tagjax.methods.contract import Evidence, Method, Query, Training, batches
 from tagjax.numerics.projection import fit_scaling, normalize
 
@@ -68,8 +68,12 @@ def calibrate(
     sample = draw(scorer, training, images, person)
     given = sample, tags, training.vocabulary, person, propensity, likelihood.CONSTANTS
     state = confidence.fit(*given)._replace(by_folds=scorer.by_folds)
-    if training.context is None:
-        return state
+    return state if training.context is None else with_context(state, scorer, training)
+
+
+def with_context(state: Calibration, scorer: Scorer, training: Training) -> Calibration:
+    """A calibration that also knows what the training images' context explains."""
+    tags = training.tags
 
     def visual_logits(mask: sparse.csr_array) -> np.ndarray:
         everything = training.left_out(np.arange(tags.shape[0]))
@@ -82,7 +86,8 @@ def calibrate(
 
     features = training.features
     points = normalize(fit_scaling(features), features) if features else None
-    return state._replace(context=explanations.fit(training, points, visual_logits))
+    explained = explanations.fit(training, points, visual_logits)
+    return state._replace(context=explained, whereabouts=areas.fit(training))
 
 
 def draw(scorer: Scorer, training: Training, images: Query, person: owner.Owner) -> Sample:

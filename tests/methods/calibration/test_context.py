@@ -146,3 +146,17 @@ def test_the_likelihoods_are_the_sum_over_all_sets_of_groups():
         last_used = 1 + tag
         posterior = sum(term for on, term in terms.items() if on[last_used]) / total
         assert found.membership[last_used, tag] == pytest.approx(posterior, abs=1e-3)
+
+
+def test_a_long_exposure_and_a_season_do_not_spread_by_place(library):
+    _, features, _, given, context = library
+    rng, context, given = np.random.default_rng(1), context.copy(), given.copy()
+    is_long = (rng.random(210) < 0.6) & np.isin(TRIP, (1, 6))
+    context["exposure"] = np.where(is_long, 8, 1 / 200)
+    given[:, NIKON], given[:, GREY] = (x & given.any(axis=1) for x in (is_long, TRIP == 0))
+    names = [*NAMES[:NIKON], "long exposure", "winter"]
+    model = tagjax.fit("blend", features, given, names, context=context)
+    np.testing.assert_array_equal(mask(tagjax.complete(model))[:, NIKON], is_long > given[:, NIKON])
+    in_july = context[:30].copy()
+    in_july["time"], in_july["latitude"] = "2024-07-01", abs(in_july["latitude"])
+    assert not mask(tagjax.predict(model, features[:30], context=in_july))[:, GREY].any()

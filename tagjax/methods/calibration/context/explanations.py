@@ -17,13 +17,14 @@ from tagjax.methods.calibration.context.groups import FACTORS, MISSING, Grouping
 from tagjax.methods.contract import Training
 from tagjax.types import Context
 
-KINDS = ("looks", "event", "place", "time", "gear", "pixels")
+KINDS = ("looks", "event", "place", "time", "gear", "shot", "pixels")
 _LOOKS_PRIOR, _NOTHING_PRIOR = 0.5, 0.03
 _CONFINED = 0.5  # A factor's prior that a tag is confined to its groups, over that it fills them.
 _NAMED = 300.0  # What a prior is multiplied by if the tag is in its groups' labels, as `nikon` is.
+_EVERYDAY = 0.01  # And that of a place, if the tag is an everyday word such as `winter`.
 _UNCONFIRMED = 0.25  # The log-likelihood that looks lose for each use of a tag of one event alone.
 _HALF_SURE_USES = 3.0  # With so few uses, context is half as likely to explain a tag.
-_MAX_SHARE = 0.6  # A folder or a fact of the pixels that more of the images share explains no tag.
+_MAX_SHARE = 0.6  # A folder or a fleeting fact that more of the images share explains no tag.
 _TRIP, _FOLDER = (list(FACTORS).index(name) for name in ("trip", "folder"))
 
 
@@ -65,8 +66,10 @@ def fit(
     logs = [_by_looks(tags, events, (found["outing"], found["spot"]), points, visual_logits)]
     n, uses = tags.shape[1], types.frequencies(tags)
     trust = uses**2 / (uses**2 + _HALF_SURE_USES**2) + 1e-9
+    as_place = np.where([x.is_everyday and not x.is_place for x in training.meanings], _EVERYDAY, 1)
     for name in used:
         prior = np.log(FACTORS[name].prior * trust * np.where(_is_named(name, training), _NAMED, 1))
+        prior += np.log(as_place) * (FACTORS[name].kind == "place")
         logs += [prior + fits[name].throughout, prior + np.log(_CONFINED) + fits[name].confined]
     looks, *weights = special.softmax(np.stack(logs), axis=0)
 
@@ -86,6 +89,8 @@ def fit(
             allowed = 0 * sure if index == _FOLDER else sure + fits[name].presence * confined
             exclusive[index] = (throughout + confined) * (index != _FOLDER)
             sure = sure * trust
+            if FACTORS[name].kind == "shot":
+                sure = sure * _fullness(tags, members[name])
         size = max(members[name].max(), groupings[name].groups.max(initial=-1)) + 1
         certain.append(_with_rows(sure, size))
         possible.append(_with_rows(allowed, size))
@@ -116,10 +121,11 @@ def adjust(state: Explanations, context: Context, confidences: np.ndarray) -> np
     hosts = _indicators(_hosts(found), state.starts)
     borrowed = (hosts @ state.overlap).tocoo()
     factor = np.searchsorted(state.starts, borrowed.col, side="right") - 1
-    borrowed.data *= found[borrowed.row, factor] == MISSING
+    lasts = np.array([not each.is_fleeting for each in FACTORS.values()])
+    borrowed.data *= (found[borrowed.row, factor] == MISSING) & lasts[factor]
     shares = _indicators(found, state.starts) + borrowed
     is_placed = (found[:, _TRIP] != MISSING) | (hosts @ state.overlap.sum(axis=1) > 0)
-    speaks = np.float32((found != MISSING) | is_placed[:, None])
+    speaks = np.float32((found != MISSING) | np.outer(is_placed, lasts))
     certain = (shares @ state.certain).toarray()
     excluded = speaks @ state.exclusive - (shares @ state.possible).toarray()
     return np.float32(certain + (1 - certain - excluded).clip(0) * confidences).clip(0, 1)
@@ -131,12 +137,23 @@ def _members(name: str, found: np.ndarray, grouping: Grouping, events: np.ndarra
     The images of one event that lack the factor's value make a group of their own.
     """
     is_missing = found == MISSING
-    if name == "folder" or FACTORS[name].kind == "pixels" or is_missing.all():
+    if name == "folder" or FACTORS[name].is_fleeting or is_missing.all():
         shares = np.bincount(found - MISSING) / len(found)
         return np.where(is_missing | (shares[found - MISSING] > _MAX_SHARE), -1, found)
     members = found.copy()
     members[is_missing] = np.unique(events[is_missing], return_inverse=True)[1]
     return members + is_missing * (grouping.groups.max() + 1)
+
+
+def _fullness(tags: types.Tags, members: np.ndarray) -> np.ndarray:
+    """Each tag's rate in each group, over that in its fullest, [g, n].
+
+    A band's edges are not those of any owner's tag, which may thus take in only a part of one.
+    """
+    rows = np.flatnonzero(members >= 0)
+    rates = likelihoods.totals(members[rows], tags[rows]).toarray()
+    rates /= np.bincount(members[rows]).clip(1)[:, None]
+    return (1.25 * rates / rates.max(axis=0).clip(1e-9)).clip(max=1) ** 2
 
 
 def _by_looks(

@@ -7,25 +7,32 @@ model format.
 
 import zlib
 from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, spatial
 
+from tagjax import types
 from tagjax.types import Context
 
 MISSING, UNSEEN = -2, -1  # In place of a group: the image has no such value, or a new one.
-_EARTH_KM = 6371.0
+_SEASONS = np.array(["winter", "spring", "summer", "autumn, fall"])
 _TRIP_GAP_DAYS, _MAX_TRIP_DAYS = 2.0, 30.0
 
 
 class Factor(NamedTuple):
     """One way to group images."""
 
-    kind: str  # "event", "place", "time", "gear" or "pixels".
+    kind: str  # "event", "place", "time", "gear", "shot" or "pixels".
     prior: float  # The probability that it explains a tag.
     points: Callable[[Context], np.ndarray]  # [m, dim], with NaN for a missing value.
     labels: Callable[[Context], np.ndarray] | None = None  # Text [m] that a tag's name may be in.
+
+    @property
+    def is_fleeting(self) -> bool:
+        """Whether it changes from one image to the next, so that others say nothing of it."""
+        return self.kind in ("shot", "pixels")
 
 
 class Grouping(NamedTuple):
@@ -42,7 +49,7 @@ def _hashed(labels: np.ndarray) -> np.ndarray:
 
 
 def _by_label(kind: str, prior: float, labels: Callable[[Context], np.ndarray]) -> Factor:
-    is_named = kind in ("gear", "time")
+    is_named = kind in ("gear", "time", "shot")
     return Factor(kind, prior, lambda x: _hashed(labels(x)), labels if is_named else None)
 
 
@@ -52,17 +59,33 @@ def _by_gap(prior: float, days: float) -> Factor:
 
 
 def _by_distance(prior: float, km: float) -> Factor:
-    def points(context: Context) -> np.ndarray:
-        north, east = np.radians(context["latitude"]), np.radians(context["longitude"])
-        axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north) + 0 * east
-        return np.stack(axes, axis=1) * (_EARTH_KM / km)
-
-    return Factor("place", prior, points)
+    return Factor("place", prior, lambda x: types.on_globe(x["latitude"], x["longitude"]) / km)
 
 
-def _date_part(context: Context, part: slice) -> np.ndarray:
-    dates = np.datetime_as_string(context["time"], "D").tolist()
-    return np.array([date[part] if date != "NaT" else "" for date in dates], str)
+def _by_band(prior: float, value: Callable[[Context], np.ndarray], *bands: str | float) -> Factor:
+    """`bands` are labels, with the value at which the next begins between each two."""
+    labels, edges = np.array(bands[::2]), np.array(bands[1::2])
+
+    def label(context: Context) -> np.ndarray:
+        return np.where(np.isnan(x := value(context)), "", labels[np.digitize(x, edges)])
+
+    return _by_label("shot", prior, label)
+
+
+def _hour(context: Context) -> np.ndarray:
+    """From 5 to 29, so that the night is in one piece."""
+    since_five = context["time"] - np.datetime64("1970-01-01T05")
+    return since_five / np.timedelta64(1, "h") % 24 + 5
+
+
+def _season(context: Context) -> np.ndarray:
+    """An image with no position is taken to be in the north."""
+    months = context["time"].astype("datetime64[M]").astype(int) + 6 * (context["latitude"] < 0)
+    return np.where(np.isnat(context["time"]), "", _SEASONS[(months + 1) // 3 % 4])
+
+
+def _year(context: Context) -> np.ndarray:
+    return np.where(np.isnat(context["time"]), "", np.datetime_as_string(context["time"], "Y"))
 
 
 # The priors are judgements, which `experiments.benchmarks.measure_context` checks.
@@ -73,8 +96,17 @@ FACTORS = {
     "spot": _by_distance(0.02, km=2),
     "area": _by_distance(0.05, km=30),
     "region": _by_distance(0.02, km=300),
-    "year": _by_label("time", 0.002, lambda x: _date_part(x, slice(4))),
-    "month": _by_label("time", 0.002, lambda x: _date_part(x, slice(5, 7))),
+    "year": _by_label("time", 0.002, _year),
+    "season": _by_label("time", 0.003, _season),
+    "hour": _by_band(0.003, _hour, "morning", 10, "midday", 17, "evening", 21, "night"),
+    "exposure": _by_band(
+        0.003, itemgetter("exposure"), "high speed", 1 / 1500, "usual", 0.2, "long exposure"
+    ),
+    "focal_length": _by_band(
+        0.002, itemgetter("focal_length"), "wide angle", 22, "usual", 120, "telephoto"
+    ),
+    "iso": _by_band(0.002, itemgetter("iso"), "usual", 1000, "high iso, low light"),
+    "flash": _by_band(0.002, itemgetter("flash"), "usual", 0.5, "flash"),
     "camera": _by_label("gear", 0.003, lambda x: x["camera"]),
     "lens": _by_label("gear", 0.001, lambda x: x["lens"]),
     "color": _by_label("pixels", 0.02, lambda x: x["color"]),
