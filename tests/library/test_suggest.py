@@ -270,12 +270,7 @@ def test_flags_are_remembered_until_they_are_emptied(photo_folder, tiny):
     command("suggest", photo_folder, "--method=jce", status=2)
     command("suggest", photo_folder, "--out=o", "--top=2", "--ignore_tags=", "--propensity=")
     assert sorted(suggested(Path("o"))["8.png"]) == ["red", "warm"]
-    assert status_of(photo_folder)["settings"].keys() == {
-        "backbone",
-        "first_backbone",
-        "weights",
-        "method",
-    }
+    assert status_of(photo_folder)["settings"].keys() == {"backbone", "weights", "method"}
 
 
 def test_features_of_zeros_are_refused(table):

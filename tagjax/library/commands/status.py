@@ -68,7 +68,7 @@ def _status(library: Library) -> dict[str, Any]:
         "applies": len(runs),
         "last_apply": last or None,
         "last_command": runs[0].command if runs else None,
-        "settings": msgspec.to_builtins(facts.settings),
+        "settings": msgspec.to_builtins(msgspec.structs.replace(facts.settings, first_backbone="")),
     }
 
 
