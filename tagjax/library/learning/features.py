@@ -253,7 +253,9 @@ def _readable(found: Embedded, reader: _Portion) -> Embedded:
     for problem in problems:
         warnings.warn(f"Skipped: {problem}", stacklevel=1)
     readable = [row for row, x in enumerate(found.images) if x.name not in reader.problems]
-    rows = [x for x in readable if reader.cache_keys[found.images[x].name] not in reader.waiting]
+    rows = [
+        x for x in readable if reader.cache_keys.get(found.images[x].name) not in reader.waiting
+    ]
     found = found._replace(waiting=len(readable) - len(rows))
     return found.take(np.array(rows, int)) if len(rows) < len(found.images) else found
 
