@@ -156,7 +156,7 @@ def test_a_page_and_suggest_follow_a_library_that_has_moved(photo_folder):
     out, catalogue = Path("o"), catalogue_of(photo_folder)
     with opening.opened(out) as library:
         session = Session(library)
-        session.close()  # Its threads.
+        session.close()
         move(photo_folder, "8.png", "d/8.png", "8.txt", "d/8.txt")
         session.rescan()
         session.save({"id": "1", "kind": "no", "images": ["8.png"], "tags": ["warm"]})

@@ -14,14 +14,16 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from tagjax.api import answers as learning
 from tagjax.library.catalogue import finding, opening, state
-from tagjax.library.review import address, server
+from tagjax.library.learning import features, search, supervision
+from tagjax.library.review import address, reasons, server
+from tagjax.library.review.photos import Photos
 from tests.commands import CHEAP, command, in_tmp_path, read_csv, write_table  # noqa: F401
 from tests.helpers import FIXTURES, ROOT, clustered
-from tests.libraries import snapshot, tags_of
+from tests.libraries import fill, snapshot, tags_of
 from tests.library.owner import answers
 from tests.library.served import COUNT, TIFF, Served, name_of, until
 
@@ -198,7 +200,7 @@ def test_new_photos_and_another_command_show_up_in_a_running_server(photo_folder
         assert [names[x] for x in latest["ids"]] == ["card/new.png"] and len(names) == 10
         assert [row + 1 for row in served.tag("warm")["ranked"]][:1] == latest["ids"]
         command("suggest", photo_folder, "--ignore_tags=cold")
-        until(lambda: [tag["name"] for tag in served.get()["tags"]] == ["blue", "red", "warm"])
+        until(lambda: not served.get(view="tag", tag="cold")["tag"]["learns"])
 
 
 def test_an_address_outlasts_the_server_and_a_busy_port_is_noticed(photo_folder):
@@ -258,3 +260,26 @@ def test_a_stopped_server_has_lost_no_answer(photo_folder, stop):
             process.kill()
     assert process.returncode == (0 if stop == signal.SIGINT else -stop) and "Traceback" not in err
     assert answers(photo_folder) == {("1.png", "sea"): "yes"}
+
+
+def test_a_fact_of_the_files_is_given_as_a_reason_and_trips_are_albums(photos):
+    for row in range(16):
+        exif = Image.Exif()
+        exif[ExifTags.Base.DateTime] = f"2020:0{1 + row // 8}:01 10:{row:02}:00"
+        fill(photos, {f"{row:02}.txt": "Rome" if row < 7 else "home" if row > 7 else ""})
+        Image.new("RGB", (8, 8), (9 * row, 0, 90)).save(photos / f"{row:02}.jpg", exif=exif)
+    np.save("f.npy", clustered(16)[0])
+    with opening.opened(photos, {"features": "f.npy"}) as library:
+        embedded = features.gather(library, library.settings, looks=True)
+        shown = Photos(library, embedded, search.Index(embedded.features, None, None))
+        now = mock.Mock(
+            library=library, photos=shown, known=supervision.build(library, library.images)
+        )
+        trips = {x.title: x.ids for x in shown.albums.values() if x.kind == "trip"}
+    assert trips == {"2020-02-01": [*range(9, 17)], "2020-01-01": [*range(1, 9)]}
+    assert reasons.find(now, 8, "Rome")["fact"] == {
+        "name": "trip",
+        "inside": [7, 7],
+        "outside": [0, 8],
+    }
+    assert reasons.find(now, 8, "home")["fact"] is None

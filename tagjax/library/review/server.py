@@ -9,6 +9,7 @@ import threading
 import time
 import webbrowser
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -37,21 +38,27 @@ _HEADERS = {
 
 def run(library: Library, port: int | None, open_browser: bool) -> None:
     """Serves a library until Ctrl-C. The page's address goes to standard output."""
-    with serving(library, port) as (page, ticket), contextlib.suppress(KeyboardInterrupt):
+    with _opened(library, port) as (session, page, ticket), contextlib.suppress(KeyboardInterrupt):
         print(page, flush=True)
         print("tagjax: Each answer is saved at once. Press Ctrl-C to stop.", file=sys.stderr)
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[ticket], daemon=True).start()
-        while True:
-            threading.Event().wait(1)  # Windows cannot interrupt an endless wait.
+        session.watch()  # On this thread, so that Ctrl-C stops an embedding too.
 
 
 @contextlib.contextmanager
 def serving(library: Library, port: int | None = None) -> Iterator[tuple[str, str]]:
-    """Serves a library for the block. Yields the page's address, and one that leads there once.
+    """Serves a library for the block. Yields the page's address, and one that leads there once."""
+    with ThreadPoolExecutor(1) as watcher, _opened(library, port) as (session, page, ticket):
+        watcher.submit(session.watch)
+        yield page, ticket
 
-    The second is for starting a browser, whose command line other users can read. It goes by way of
-    the last run's port, where the browser may hold unsent answers.
+
+@contextlib.contextmanager
+def _opened(library: Library, port: int | None) -> Iterator[tuple[Session, str, str]]:
+    """The second address is for starting a browser, whose command line other users can read.
+
+    It goes by way of the last run's port, where the browser may hold unsent answers.
     """
     key, ticket = library.catalogue.facts().key, secrets.token_urlsafe(24)
     with contextlib.ExitStack() as stack:
@@ -62,7 +69,7 @@ def serving(library: Library, port: int | None = None) -> Iterator[tuple[str, st
         app = create_app(session, where.token, ticket, page)
         for each in sockets:
             stack.enter_context(_running(app, each))
-        yield page, f"{where.origins[-1]}/{ticket}/"
+        yield session, page, f"{where.origins[-1]}/{ticket}/"
 
 
 @contextlib.contextmanager
@@ -126,7 +133,7 @@ def _routes(session: Session, page: str) -> flask.Blueprint:
 
     @routes.get("/")
     def index() -> str:
-        title = photos.as_text(Path(session.snapshot().library.given_source).name)
+        title = photos.as_text(Path(session.library.given_source).name)
         return flask.render_template("index.html", title=title, key=session.key)
 
     @routes.get("/web/<path:name>")
@@ -136,7 +143,7 @@ def _routes(session: Session, page: str) -> flask.Blueprint:
 
     @routes.get("/<any(thumbnail, full):size>/<int:number>")
     def pixels(size: str, number: int) -> flask.Response:
-        library = session.snapshot().library  # A reason may be a photo that is out of scope.
+        library = session.library  # A reason may be a photo that is out of scope.
         found = (image for image in library.images if image.id == number)
         image = library.in_scope.get(number) or next(found, None) or flask.abort(404)
         try:

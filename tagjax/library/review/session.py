@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 import threading
 import time
 import uuid
@@ -15,6 +14,7 @@ import numpy as np
 
 from tagjax.errors import InputError
 from tagjax.io import collect
+from tagjax.library import tag_lists
 from tagjax.library.catalogue import state
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Outcome, Step, Suggestion
@@ -27,6 +27,7 @@ _BACKUP_SECONDS = 300
 # While a page is open and nobody is answering, the files are read again after so many seconds, or
 # after so many times as long as reading them takes.
 _RESCAN_SECONDS, _RESCAN_RATIO = 3, 20
+_UNRANKED = Ranking()
 
 
 class _Sent(msgspec.Struct):
@@ -60,9 +61,10 @@ class Snapshot:
     photos: Photos
     stored: Stored
     known: supervision.Supervision
+    unlearnt: dict[str, str]  # By key, the tags that have no column, such as --ignore_tags names.
     pending: int  # The accepted tags that are not in the files.
 
-    @functools.cached_property
+    @property
     def learns(self) -> bool:
         """Whether answers change the suggestions, as they do not with another library's model."""
         return _learns(self.library)
@@ -84,15 +86,17 @@ class Session:
         self._wake, self._is_stopped = threading.Event(), False
         self._scored = _identities(library)
         self._publish(library, *_load(library))
-        self._watcher = threading.Thread(target=self._watch, name="watcher", daemon=True)
-        self._watcher.start()
 
     def close(self) -> None:
-        """Ends the threads, after the calls that they are in."""
+        """Ends `watch` and the ranker's thread, after the calls that they are in."""
         self._is_stopped = True
         self._wake.set()
-        self._watcher.join()
         self.ranker.stop()
+
+    @property
+    def library(self) -> Library:
+        """As it was last read. Unlike `snapshot`, this never waits."""
+        return self._now.library
 
     def snapshot(self) -> Snapshot:
         """The current state, with whatever other tabs and commands have answered."""
@@ -106,12 +110,35 @@ class Session:
 
     def ranking(self, now: Snapshot, key: str) -> Ranking:
         """A tag's latest ranking. Until the model has ranked it, that is the stored one."""
-        learnt = self.ranker.rankings.get(key) if now.learns else None
+        learnt = self.ranker.rankings.get(key) if now.learns and key in now.known.columns else None
         return learnt or now.stored.rankings.get(key, _UNRANKED)
 
     def look_again(self) -> None:
         """Has the files read again soon, as when the owner comes back from another program."""
         self._wake.set()
+
+    def watch(self) -> None:
+        """Until `close`, follows the files and other commands, embeds the rest, and backs up."""
+        scanned, pause = time.monotonic(), float(_RESCAN_SECONDS)
+        while True:
+            is_asked = self._wake.wait(1)  # Windows cannot interrupt an endless wait.
+            self._wake.clear()
+            if self._is_stopped:
+                return
+            started = time.monotonic()
+            is_idle = self.looked_at > scanned and started > max(scanned, self._answered) + pause
+            try:
+                if is_asked or is_idle or self._is_behind():
+                    library, scanned = self.rescan(), time.monotonic()
+                    pause = max(_RESCAN_SECONDS, _RESCAN_RATIO * (scanned - started))
+                    self._follow(library)
+                    self.problem = ""
+                if self._answered > self._backed_up < started - _BACKUP_SECONDS:
+                    self._backed_up = started
+                    self.catalogue.back_up()
+            except Exception as error:  # Such as an unplugged disk. Answers are still saved.
+                scanned, self.problem = time.monotonic(), f"The photos cannot be followed: {error}"
+                warnings.warn(self.problem, stacklevel=1)
 
     def rescan(self) -> Library:
         """Reads the files' tags again, under the flags that the catalogue has now."""
@@ -142,8 +169,11 @@ class Session:
         with self._lock:
             library = library.with_steps()
             known = supervision.build(library, photos.embedded.images, stored.tags)
+            names = tag_lists.without_leaves(library.collection.vocabulary)
+            unlearnt = {x: y for y in names if (x := library.state.key(y)) not in known.columns}
+            parts = library, photos, stored, known, unlearnt
             pending = len(library.accepted(library.in_files))
-            self._set(Snapshot("", library.revision[1], library, photos, stored, known, pending))
+            self._set(Snapshot("", library.revision[1], *parts, pending))
 
     def _take(self, steps: list[Step], last: int) -> bool:
         """Makes the next snapshot, if it can at a cost that the earlier answers do not raise."""
@@ -156,7 +186,8 @@ class Session:
         for step in steps:
             library.state.take(step)
         pending += len(library.accepted(library.in_files, pairs))
-        if not (known := now.known.with_answers(pairs, library.state)):
+        learnt = (pair for pair in pairs if pair[1] not in now.unlearnt)
+        if not (known := now.known.with_answers(learnt, library.state)):
             return False
         if ids := [x for step in steps if step.kind in state.IMAGE_KINDS for x in step.images]:
             known = dataclasses.replace(known, finished=known.finished.copy())
@@ -170,49 +201,18 @@ class Session:
         if now.learns:
             self.ranker.follow(now.photos, now.known)
 
-    def _watch(self) -> None:
-        """Follows the files and other commands, embeds the photos that are left, and backs up."""
-        scanned, pause = time.monotonic(), float(_RESCAN_SECONDS)
-        while True:
-            is_asked = self._wake.wait(1)
-            self._wake.clear()
-            if self._is_stopped:
-                return
-            try:
-                started = time.monotonic()
-                is_idle = (
-                    self.looked_at > scanned and started > max(scanned, self._answered) + pause
-                )
-                if (
-                    is_asked
-                    or is_idle
-                    or self.catalogue.facts().outcome != self._now.stored.outcome
-                ):
-                    library, scanned = self.rescan(), time.monotonic()
-                    pause = max(_RESCAN_SECONDS, _RESCAN_RATIO * (scanned - started))
-                    self._follow(library)
-                    self.problem = ""
-                if self._answered > self._backed_up < started - _BACKUP_SECONDS:
-                    self._backed_up = started
-                    self.catalogue.back_up()
-            except (
-                Exception
-            ) as error:  # Such as a disk that was unplugged. Answers are still saved.
-                scanned, self.problem = time.monotonic(), f"The photos cannot be followed: {error}"
-                warnings.warn(self.problem, stacklevel=1)
+    def _is_behind(self) -> bool:
+        return self.catalogue.facts().outcome != self._now.stored.outcome
 
     def _follow(self, library: Library) -> None:
         if _identities(library) != self._scored and not library.settings.learn_from:
             suggesting.advance(library)
             self._scored = _identities(library)
-        if self.catalogue.facts().outcome != self._now.stored.outcome:
+        if self._is_behind():
             photos, stored = _load(library, self._now)
             with self._lock:
                 library = self._now.library  # An apply may have ended meanwhile.
                 self._publish(library, dataclasses.replace(photos, library=library), stored)
-
-
-_UNRANKED = Ranking()
 
 
 def _learns(library: Library) -> bool:
@@ -274,9 +274,9 @@ def _as_step(sent: _Sent, now: Snapshot) -> tuple[Step, list[str]]:
 
 
 def _warnings(step: Step, now: Snapshot) -> list[str]:
-    unlearnt = now.library.spellings.keys() - now.known.columns.keys()
+    ends = now.library.spellings.keys() - now.known.columns.keys() - now.unlearnt.keys()
     return [
-        f"{tag!r} is not learnt, as it is in --ignore_tags or is the end of a longer tag."
+        f"{tag!r} is not learnt, as it is the end of a longer tag."
         for tag in dict.fromkeys(step.tags)
-        if step.kind in ("yes", "new_tag", "merge") and collect.tag_key(tag) in unlearnt
+        if step.kind in ("yes", "new_tag", "merge") and collect.tag_key(tag) in ends
     ]

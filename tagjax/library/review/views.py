@@ -13,6 +13,7 @@ import numpy as np
 from tagjax import types
 from tagjax.errors import InputError
 from tagjax.io import collect, wordnet
+from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Pair, Suggestion
 from tagjax.library.learning import search, synonyms
 from tagjax.library.review import changes
@@ -60,7 +61,6 @@ class Views:
             "status": status,
             "problem": problem,
             "current": is_current,
-            "learns": now.learns,
             "waiting": 0,
             "pending": now.pending,
             "run": {"id": runs[0].id, "command": runs[0].command} if runs else None,
@@ -84,16 +84,18 @@ class Views:
             earlier, counts = self._counted.get(name, ((None,), {}))
             if not all(map(operator.is_, inputs, earlier)):
                 kinds = collections.Counter(known.answers.get(column, {}).values())
-                _, confidences = _open(now, column, ranking)
-                counts = {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
-                    "name": name,
-                    "files": len(known.in_files[column]),
-                    # Fixed suggestions have passed a threshold already.
-                    "likely": int(np.count_nonzero(confidences >= _LIKELY * now.learns)),
-                    "ignored": column in known.ignored,
-                }
+                counts = _counts(now, name, ranking, kinds, len(known.in_files[column]))
                 self._counted[name] = inputs, counts
             found.append(counts)
+        if now.unlearnt:
+            files = collections.Counter(key for _, key in now.library.in_files)
+            said = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+            for (_, key), answer in now.library.state.answers.copy().items():
+                said[key][answer.kind] += 1
+            for key, name in now.unlearnt.items():
+                found.append(
+                    _counts(now, name, self._session.ranking(now, key), said[key], files[key])
+                )
         return found
 
 
@@ -107,8 +109,9 @@ class _Page:
 
     def name(self, tag: str) -> str:
         """A tag as the page spells it, after any merge."""
-        column = self.known.columns.get(self.state.key(tag))
-        return self.now.library.spelt(tag) if column is None else self.known.vocabulary[column]
+        if (column := self.known.columns.get(key := self.state.key(tag))) is None:
+            return self.now.unlearnt.get(key) or self.now.library.spelt(tag)
+        return self.known.vocabulary[column]
 
     def listed(self, pairs: Iterable[Pair]) -> list[tuple[int, str]]:
         """Those of some pairs that are about a photo on the page, with their tags' names."""
@@ -145,15 +148,12 @@ class _Page:
     def suggestions(self, images: list[int]) -> dict[int, list[tuple[str, float]]]:
         """The likeliest tags of some photos, among those neither answered nor in the files."""
         found: dict[int, list[tuple[str, float]]] = {image: [] for image in images}
-        for column, name in enumerate(self.known.vocabulary if images else ()):
+        for name in (*self.known.vocabulary, *self.now.unlearnt.values()) if images else ():
             ids, confidences, _ = self.session.ranking(self.now, key := collect.tag_key(name))
-            ids = ids[
-                : np.count_nonzero(confidences >= _FLOOR) * (column not in self.known.ignored)
-            ]
+            ids = ids[: np.count_nonzero(confidences >= _FLOOR) * (key not in self.state.ignored)]
             for place in np.flatnonzero(np.isin(ids, images)) if len(ids) else ():
-                pair = int(ids[place]), key
-                if not (pair in self.answers or pair in self.now.library.in_files):
-                    found[pair[0]].append((name, round(float(confidences[place]), 3)))
+                if _is_open(self.now.library, image := int(ids[place]), key):
+                    found[image].append((name, round(float(confidences[place]), 3)))
         return {x: sorted(y, key=lambda each: -each[1])[:_SUGGESTIONS] for x, y in found.items()}
 
     def home(self) -> Json:
@@ -192,15 +192,17 @@ class _Page:
     def tag(self) -> Json | None:
         """One tag's questions, and its open images by confidence."""
         key = self.state.key(self.asked.get("tag", ""))
-        if (column := self.known.columns.get(key)) is None:
+        if key not in self.known.columns and key not in self.now.unlearnt:
             return None
+        learns = self.now.learns and key in self.known.columns
         (ids, confidences), asked = self._open(key), self.session.ranking(self.now, key).questions
         # Where the model has too few questions: the least sure images, and then any.
-        unsure = ids[np.argsort(abs(confidences - 0.5) * self.now.learns, kind="stable")]
-        others = np.random.default_rng(0).permutation(self.photos.ids)[: 4 * _QUESTIONS]
+        unsure = ids[np.argsort(abs(confidences - 0.5) * learns, kind="stable")]
+        others = np.random.default_rng(0).permutation(self.photos.ids)[: 4 * _QUESTIONS * learns]
         every = np.concatenate([ids[:0] if asked is None else asked, unsure, others])
-        questions, _ = _open(self.now, column, Ranking(every, every))
+        questions, _ = _open(self.now, key, Ranking(every, every))
         return {
+            "learns": learns,
             "questions": list(dict.fromkeys(questions.tolist()))[:_QUESTIONS],
             "ranked": list(
                 zip(ids.tolist(), confidences.astype(float).round(3).tolist(), strict=True)
@@ -254,7 +256,7 @@ class _Page:
         return self.now.stored.doubts if learnt is None else learnt
 
     def _open(self, key: str) -> tuple[np.ndarray, np.ndarray]:
-        return _open(self.now, self.known.columns[key], self.session.ranking(self.now, key))
+        return _open(self.now, key, self.session.ranking(self.now, key))
 
     def _proposals(self) -> list[Json]:
         known, index = self.known, self.photos.index
@@ -280,8 +282,33 @@ _VIEWS: dict[str, Callable[[_Page], object]] = {
 }
 
 
-def _open(now: Snapshot, column: int, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and the confidences of the part of a ranking that may be suggested."""
+def _counts(
+    now: Snapshot, name: str, ranking: Ranking, kinds: Mapping[str, int], files: int
+) -> Json:
+    state, key = now.library.state, collect.tag_key(name)
+    least = _LIKELY if now.learns else 0  # Fixed suggestions have passed a threshold already.
+    return {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
+        "name": name,
+        "files": files,
+        "likely": int(np.count_nonzero(_open(now, key, ranking)[1] >= least)),
+        "ignored": key in state.ignored,
+        "started": not files
+        and bool(key in state.new_tags or kinds["yes"] or name in state.merges.values()),
+    }
+
+
+def _open(now: Snapshot, key: str, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the confidences of the part of a tag's ranking that may be suggested."""
     rows = now.photos.rows(ranking.ids)
-    is_open = (rows >= 0) & now.known.is_open(column)[rows]
-    return ranking.ids[is_open], ranking.confidences[is_open]
+    if (column := now.known.columns.get(key)) is None:
+        is_open = np.array([_is_open(now.library, x, key) for x in ranking.ids.tolist()], bool)
+        is_open &= ~now.known.finished[rows]
+    else:
+        is_open = now.known.is_open(column)[rows]
+    return ranking.ids[is_open & (rows >= 0)], ranking.confidences[is_open & (rows >= 0)]
+
+
+def _is_open(library: Library, image: int, key: str) -> bool:
+    return not any(
+        (image, key) in x for x in (library.state.answers, library.in_files, library.absent)
+    )

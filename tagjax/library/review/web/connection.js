@@ -116,7 +116,8 @@ export async function poll() {
     }
     flush();
     const isBehind = state.reply?.current === false && state.reply.status === "ranking" && !state.offline;
-    await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, isBehind ? 0 : POLL_MS))]);
+    const pause = new Promise((resolve) => setTimeout(resolve, isBehind ? 0 : POLL_MS));
+    await (document.hidden && !state.queue.length ? woken : Promise.race([woken, pause]));
   }
 }
 

@@ -1,7 +1,7 @@
 // The page: it draws the state, and turns keys into steps.
 /** @import { Keys, Reply, Scene } from "./types.d.ts" */
 import { cardKeys, nodeOf, selectionBar } from "./cards.js";
-import { api, isAtRisk, poll, unsaved, want, withStorage } from "./connection.js";
+import { api, isAtRisk, poll, refresh, unsaved, want, withStorage } from "./connection.js";
 import { changeFiles, dialog } from "./dialogs.js";
 import { button, counted, find, h, note, number, patch } from "./dom.js";
 import { neighbours, photo } from "./photo.js";
@@ -162,6 +162,7 @@ addEventListener("click", (event) => {
   event.preventDefault();
   event.stopPropagation();
 }, true);
+document.addEventListener("visibilitychange", refresh);
 addEventListener("hashchange", () => go(located()));
 addEventListener("beforeunload", (event) => isAtRisk() && event.preventDefault());
 // The owner may have been editing tags in another program.

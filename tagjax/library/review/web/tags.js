@@ -14,7 +14,9 @@ export function allTags() {
   for (const { step: { kind, tags: names = [] } } of state.queue) {
     for (const name of kind === "new_tag" || kind === "yes" ? names : []) {
       const key = name.toLowerCase();
-      if (!tags.has(key)) tags.set(key, { name, files: 0, yes: 0, no: 0, bulk: 0, likely: 0, ignored: false });
+      if (!tags.has(key)) {
+        tags.set(key, { name, files: 0, yes: 0, no: 0, bulk: 0, likely: 0, ignored: false, started: true });
+      }
     }
   }
   return [...tags.values()].filter(({ name }) => fact(keyOf("tag", name)) !== "delete_tag");

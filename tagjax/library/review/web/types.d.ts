@@ -52,6 +52,8 @@ export interface Tag {
   bulk: number;
   likely: number;
   ignored: boolean;
+  /** It was started on the page, and no file has it. */
+  started: boolean;
 }
 
 export interface Album {
@@ -79,7 +81,6 @@ export interface Reply {
   status: "reading" | "fitting" | "ranking" | "ready";
   problem: string;
   current: boolean;
-  learns: boolean;
   waiting: number;
   pending: number;
   run: { id: string; command: string } | null;
@@ -100,7 +101,7 @@ export interface Reply {
   };
   albums?: Album[];
   album?: { title: string; ids: number[] } | null;
-  tag?: { questions: number[]; ranked: [id: number, confidence: number][] } | null;
+  tag?: { learns: boolean; questions: number[]; ranked: [id: number, confidence: number][] } | null;
   search?: { tagged: number[]; named: number[]; alike: number[]; near: string[]; note: string };
   vocabulary?: { proposals: Proposal[]; distinct: string[][]; unwritten: number };
   doubtful?: { rejected: number };

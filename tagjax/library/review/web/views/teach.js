@@ -71,7 +71,7 @@ export function teach(reply) {
   if (!name || !tag) {
     const advice =
       `Name it, point at ${EXAMPLES} photos that it fits, and answer a few screenfuls. The rest are then found for you.`;
-    const title = name ? `“${longName(name)}” is not a tag that is learnt` : "Start a tag";
+    const title = name ? `“${longName(name)}” is not a tag` : "Start a tag";
     return {
       body: reply &&
         h(
@@ -98,7 +98,7 @@ export function teach(reply) {
       : "No answers yet.";
     return { body: [top, note(about), grid("answers", cards)], cards };
   }
-  const scene = questions(name, reply.tag, reply.learns, tag.files + yes < EXAMPLES);
+  const scene = questions(name, reply.tag, tag.files + yes < EXAMPLES);
   return { ...scene, body: [top, scene.body] };
 }
 
@@ -130,7 +130,7 @@ function drawHeading(tag) {
       button(isIgnored(name) ? "Stop ignoring" : "Ignore", ignore, {
         title: "Never suggest this tag. It stays in your files.",
       }),
-      !files && button("Delete", () => deleteTag(name), { title: "Forget this tag and its answers" }),
+      tag.started && button("Delete", () => deleteTag(name), { title: "Forget this tag and its answers" }),
     ),
   );
 }
@@ -148,10 +148,9 @@ function setThreshold(value) {
   withStorage(() => localStorage.setItem(THRESHOLD, String(state.threshold)));
 }
 
-/** @param {string} name @param {NonNullable<Reply["tag"]>} found @param {boolean} learns @param {boolean} needsExamples
- * @returns {Scene} */
-function questions(name, found, learns, needsExamples) {
-  const confidences = new Map(found.ranked);
+/** @param {string} name @param {NonNullable<Reply["tag"]>} found @param {boolean} needsExamples @returns {Scene} */
+function questions(name, found, needsExamples) {
+  const { learns } = found, confidences = new Map(found.ranked);
   /** @param {number} id */
   const isAskable = (id) => isOpen(id, name) && !isFinished(id);
   /** @param {number} id */
@@ -181,7 +180,7 @@ function questions(name, found, learns, needsExamples) {
     set({ skipped: new Set([...state.skipped, ...asked]), held: {}, limits: {}, cursor: undefined });
     find("main")?.scrollTo(0, 0);
   }
-  const count = offered.flatMap(groupOf).length;
+  const count = offered.flatMap(groupOf).filter(isAskable).length;
   function accept() {
     answer("bulk", offered.map((id) => [id, name]), true);
     if (count) toast(`Accepted ${counted(count, "photo")}. Apply writes the tags; Z takes them back.`);

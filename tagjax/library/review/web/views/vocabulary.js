@@ -50,7 +50,7 @@ function drawProposal({ reason, tags, ids }) {
 }
 
 /** @param {Tag} tag */
-function drawRow({ name, files, yes, no, bulk }) {
+function drawRow({ name, files, yes, no, bulk, started }) {
   const ignored = isIgnored(name), ignore = () => act({ kind: ignored ? "unignore" : "ignore", tags: [name] });
   return h(
     "div.row",
@@ -58,7 +58,7 @@ function drawRow({ name, files, yes, no, bulk }) {
     button(longName(name), () => go({ view: "tag", tag: name }), { className: "link" }),
     h("small", {}, counted(files, "file"), yes + no + bulk > 0 && ` · ${number(yes + bulk)} yes · ${number(no)} no`),
     bar(
-      !files && button("Delete", () => deleteTag(name), { "aria-label": `Delete ${name}` }),
+      started && button("Delete", () => deleteTag(name), { "aria-label": `Delete ${name}` }),
       renamer(name, "Rename or merge"),
       button(ignored ? "Stop ignoring" : "Ignore", ignore),
     ),
