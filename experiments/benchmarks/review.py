@@ -5,26 +5,23 @@ Each time starts at a key's press. An answer has *shown* once the frame with it 
 """
 
 import shutil
-import statistics
 import subprocess
 import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 _STORED, _PRESSES = 50_000, 11
 _QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-_WATCH = """() => {
-  addEventListener("keydown", ({ timeStamp }) => {
-    const lap = window.lap = {}, since = () => performance.now() - timeStamp;
-    requestAnimationFrame(() => setTimeout(() => lap.shown = since()));
-    const watcher = new MutationObserver(() => {
-      if (!document.querySelector("header").dataset.status) return;
-      watcher.disconnect();
-      requestAnimationFrame(() => setTimeout(() => lap.ranked = since()));
-    });
-    watcher.observe(document.querySelector("header"), { attributes: true });
-  });
-}"""
+_WATCH = """() => addEventListener("keydown", ({ timeStamp }) => {
+  const header = document.querySelector("header");
+  const painted = () => new Promise((done) =>
+    requestAnimationFrame(() => setTimeout(() => done(performance.now() - timeStamp))));
+  const current = new Promise((done) =>
+    new MutationObserver(() => header.dataset.status && done()).observe(header, { attributes: 1 }));
+  window.lap = Promise.all([painted(), current.then(painted)]);
+})"""
 _STORE = """async (count) => {
   const { tags, listing } = await (await fetch("api/state")).json();
   const untagged = listing.filter((_, row) => row % 3), step = { id: "stored", kind: "no" };
@@ -58,8 +55,10 @@ def measure(start: Callable[[], subprocess.Popen[str]]) -> dict[str, Any]:
                 for _ in range(_PRESSES):
                     page.wait_for_timeout(300)
                     page.keyboard.press(key)
-                    found.append(page.wait_for_function("lap.ranked && lap").json_value())
-                return {name: statistics.median(x[name] for x in found) for name in found[0]}
+                    found.append(page.evaluate("lap"))
+                return dict(
+                    zip(("shown", "ranked"), np.median(found, axis=0).tolist(), strict=True)
+                )
 
             result["answer"] = laps("view=tag", "r")
             result["next_photo"] = laps("view=album&album=all:&photo=1", "Enter")

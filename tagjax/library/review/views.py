@@ -4,6 +4,7 @@ Images are given by their ids, and tags by their names.
 """
 
 import collections
+import functools
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -105,7 +106,6 @@ class _Page:
     def __init__(self, session: Session, now: Snapshot, asked: Mapping[str, str]):
         self.session, self.now, self.asked = session, now, asked
         self.known, self.photos, self.state = now.known, now.photos, now.library.state
-        self.answers = self.state.answers.copy()
 
     def name(self, tag: str) -> str:
         """A tag as the page spells it, after any merge."""
@@ -113,27 +113,23 @@ class _Page:
             return self.now.unlearnt.get(key) or self.now.library.spelt(tag)
         return self.known.vocabulary[column]
 
-    def listed(self, pairs: Iterable[Pair]) -> list[tuple[int, str]]:
-        """Those of some pairs that are about a photo on the page, with their tags' names."""
-        return [(image, self.name(key)) for image, key in pairs if image in self.photos.shown]
-
     def pairs(self, key: str, images: Collection[int]) -> Json:
         """The answers, the oldest first, and the files' tags: on a tag, some images, and doubts."""
-        doubted = {(x.image, self.state.key(x.tag)) for x in self._doubts()}
-        kinds = dict.fromkeys(self.state.kept.copy(), "keep")
-        kinds |= {pair: answer.kind for pair, answer in self.answers.items()}
-
-        def wanted(pairs: Iterable[Pair]) -> list[Pair]:
-            some = (x for x in pairs if x[1] == key or x[0] in images or x in doubted)
-            return [pair for pair in some if pair[0] in self.photos.shown]
-
-        answered = wanted(kinds)
-        return {
-            "answers": [
-                (*x, kinds[y]) for x, y in zip(self.listed(answered), answered, strict=True)
-            ],
-            "files": self.listed(sorted(wanted(self.now.library.in_files))),
-        }
+        known, state, in_files = self.known, self.state, self.now.library.in_files
+        pairs: list[Pair] = []
+        if (column := known.columns.get(key)) is not None:
+            rows = [*known.answers.get(column, ()), *known.in_files[column].tolist()]
+            pairs, key = [(image, key) for image in self.photos.ids[rows].tolist()], ""
+        if key or images:
+            pairs += [x for x in (*state.answers, *in_files) if x[0] in images or x[1] == key]
+        pairs += ((x.image, state.key(x.tag)) for x in self._doubts())
+        answers, files, name = [], [], functools.cache(self.name)
+        for pair in dict.fromkeys(x for x in pairs if x[0] in self.photos.shown):
+            if (answer := state.answers.get(pair)) or pair in state.kept:
+                answers.append((pair[0], name(pair[1]), answer.kind if answer else "keep"))
+            if pair in in_files:
+                files.append((pair[0], name(pair[1])))
+        return {"answers": answers, "files": files}
 
     def doubts(self) -> list[tuple[int, str, float]]:
         """The doubtful tags that are still in the files, and were not found to fit."""
@@ -148,10 +144,11 @@ class _Page:
     def suggestions(self, images: list[int]) -> dict[int, list[tuple[str, float]]]:
         """The likeliest tags of some photos, among those neither answered nor in the files."""
         found: dict[int, list[tuple[str, float]]] = {image: [] for image in images}
+        is_wanted = np.isin(np.arange(self.photos.ids.max() + 2), images)  # By id.
         for name in (*self.known.vocabulary, *self.now.unlearnt.values()) if images else ():
             ids, confidences, _ = self.session.ranking(self.now, key := collect.tag_key(name))
             ids = ids[: np.count_nonzero(confidences >= _FLOOR) * (key not in self.state.ignored)]
-            for place in np.flatnonzero(np.isin(ids, images)) if len(ids) else ():
+            for place in np.flatnonzero(is_wanted.take(ids, mode="clip")):
                 if _is_open(self.now.library, image := int(ids[place]), key):
                     found[image].append((name, round(float(confidences[place]), 3)))
         return {x: sorted(y, key=lambda each: -each[1])[:_SUGGESTIONS] for x, y in found.items()}
@@ -159,7 +156,7 @@ class _Page:
     def home(self) -> Json:
         """What there is to do, besides what every reply says."""
         state, library = self.state, self.now.library
-        accepted = {key for (_, key), answer in self.answers.items() if answer.kind != "no"}
+        accepted = {key for (_, key), answer in state.answers.copy().items() if answer.kind != "no"}
         decided = {*state.new_tags, *state.merges, *state.ignored, *library.spellings, *accepted}
         lost, behind, stale = library.out_of_step()
         proposed = [

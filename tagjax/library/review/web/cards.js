@@ -5,7 +5,7 @@ import { answerOf, go, isFinished, isInFile, set, state, toast } from "./state.j
 import { act, answer, finish, groupOf } from "./steps.js";
 import { longName, picker, tagNamed } from "./tags.js";
 
-const PAGE = 48; // What a long list adds at a time.
+const SPARE_ROWS = 2; // Of cards that are drawn above and below the screen.
 const GAP = 10; // Between cards, in pixels.
 
 /** One of each group of copies among some photos, less any that have gone. @param {Iterable<number>} ids */
@@ -93,33 +93,38 @@ function drawCard(card, all) {
   );
 }
 
-/** The start of a long list, and a button that lengthens it. Without `first`, that presses itself once in sight.
- * @template T @param {string} name @param {T[]} items @param {(item: T) => Child} draw
- * @param {{ first?: number, least?: number }} counts */
-export function lazily(name, items, draw, { first, least = 0 } = {}) {
-  const limit = Math.max(state.limits[name] ?? first ?? PAGE, least), rest = items.length - limit;
-  const more = () => set({ limits: { ...state.limits, [name]: limit + PAGE } });
-  return [items.slice(0, limit).map(draw), rest > 0 && button(`${number(rest)} more`, more, { "data-more": !first })];
-}
-
-/** @param {string} name @param {Card[]} cards @param {Card[]} all All the view's cards, of which those are a part.
- * @param {number} [first] */
-export function grid(name, cards, all = cards, first) {
-  const least = cards.findIndex(({ key }) => key === state.cursor) + 1;
-  return h("div.grid", { id: name }, lazily(name, cards, (card) => drawCard(card, all), { first, least }));
-}
-
-/** How many cards fit in a row of a grid, and how many rows in `room` pixels less than the view. page.css has their sizes. */
-export function fitting(room = 0) {
+/** How many cards fit in a row, and the height of one. page.css has their sizes. */
+export function fitting() {
   const main = /** @type {HTMLElement} */ (find("main")), style = getComputedStyle(main);
-  const [width, height, margin] = ["--card-width", "--card-height", "--margin"].map((x) =>
-    parseFloat(style.getPropertyValue(x))
-  );
-  const [columns, rows] = [
-    (main.clientWidth - 2 * margin + GAP) / (width + GAP),
-    (main.clientHeight - room) / (height + GAP),
-  ];
-  return { columns: Math.max(1, Math.floor(columns)), rows: Math.max(1, Math.floor(rows)) };
+  /** @param {string} name */
+  const size = (name) => parseFloat(style.getPropertyValue(name));
+  const columns = Math.floor((main.clientWidth - 2 * size("--margin") + GAP) / (size("--card-width") + GAP));
+  return { columns: Math.max(1, columns), height: size("--card-height") + GAP, room: main.clientHeight };
+}
+
+/** The first few of a list, until the button that comes with them is pressed.
+ * @template T @param {string} name @param {T[]} items @param {number} few @returns {[T[], Child]} */
+export function firstOf(name, items, few) {
+  if (state.expanded.has(name) || items.length <= few) return [items, ""];
+  const expand = () => set({ expanded: new Set([...state.expanded, name]) });
+  return [items.slice(0, few), button(`${number(items.length - few)} more`, expand)];
+}
+
+/** Draws only the rows that are near the screen, or near a cursor that is yet to be scrolled to.
+ * @param {string} name @param {Card[]} cards @param {Card[]} all All the view's cards. @param {Child} last */
+export function grid(name, cards, all = cards, last = "") {
+  const { columns, height } = fitting(), rows = Math.ceil((cards.length + Number(Boolean(last))) / columns);
+  const at = state.cursor === state.revealed || nodeOf(state.cursor ?? "")
+    ? -1
+    : cards.findIndex(({ key }) => key === state.cursor);
+  const top = at < 0 ? -(document.getElementById(name)?.getBoundingClientRect().top ?? 0) / height : at / columns;
+  const count = Math.ceil(innerHeight / height) + 2 * SPARE_ROWS,
+    first = Math.max(0, Math.min(Math.floor(top) - SPARE_ROWS, rows - count));
+  const style = `--columns: ${columns}; height: ${Math.max(0, rows * height - GAP)}px; padding-top: ${
+    first * height
+  }px`;
+  const near = cards.slice(first * columns, (first + count) * columns);
+  return h("div.grid", { id: name, style }, near.map((card) => drawCard(card, all)), last);
 }
 
 // ---- The cursor.
@@ -151,7 +156,10 @@ export function cardKeys(cards) {
     onCard(({ key }) => {
       const from = nodeOf(key)?.getBoundingClientRect(),
         ahead = by > 0 ? cards.slice(at + 1) : cards.slice(0, at).reverse();
-      const boxes = ahead.slice(0, PAGE).map((card) => ({ card, box: nodeOf(card.key)?.getBoundingClientRect() }));
+      const boxes = ahead.slice(0, 2 * fitting().columns).map((card) => ({
+        card,
+        box: nodeOf(card.key)?.getBoundingClientRect(),
+      }));
       const beyond = boxes.filter(({ box }) => box?.y !== from?.y);
       moveTo((beyond.find(({ box }) => box?.x === from?.x) ?? beyond[0])?.card);
     });

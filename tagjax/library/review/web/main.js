@@ -5,7 +5,7 @@ import { api, isAtRisk, poll, refresh, unsaved, want, withStorage } from "./conn
 import { changeFiles, dialog } from "./dialogs.js";
 import { button, counted, find, h, note, number, patch } from "./dom.js";
 import { neighbours, photo } from "./photo.js";
-import { address, go, library, listeners, located, query, set, state } from "./state.js";
+import { address, go, library, located, onChange, query, set, state, together } from "./state.js";
 import { keepHistory, redo, takeBack } from "./steps.js";
 import { album, albums } from "./views/albums.js";
 import { home } from "./views/home.js";
@@ -23,6 +23,8 @@ const TABS = {
   vocabulary: "Vocabulary",
   doubtful: "Doubtful",
 };
+
+const SCROLL_STEP = 150; // Pixels; less than a card's height.
 
 const showKeys = () => set({ dialog: { action: "keys" } });
 /** @type {Keys} */
@@ -79,10 +81,10 @@ function header() {
 
 /** @type {Keys} Those of what is on the screen. */
 let keys = {};
-let drawn = { address: "", cursor: "", tag: "" };
-const watcher = new IntersectionObserver((marks) => {
-  for (const { isIntersecting, target } of marks) if (isIntersecting) /** @type {HTMLElement} */ (target).click();
-});
+let drawn = { address: "", tag: "" }, scrolled = 0;
+
+/** A grid draws the rows near the screen. @param {{ target: HTMLElement }} event */
+const onscroll = ({ target }) => scrolled !== (scrolled = Math.round(target.scrollTop / SCROLL_STEP)) && set();
 
 function draw() {
   const { place, toast } = state, isTeaching = place.view === "tag", tag = isTeaching && tagInPlace();
@@ -98,31 +100,30 @@ function draw() {
   patch(document.body, [
     header(),
     isTeaching && h("div.side", { inert }, sidebar()),
-    h("main", { tabIndex: -1, inert }, scene.body, waiting),
+    h("main", { tabIndex: -1, inert, onscroll }, scene.body, waiting),
     !opened && selectionBar(cards),
     opened?.body,
     toast && h("p", { id: "toast", role: "status", "data-warning": toast.isWarning }, toast.text),
     dialog(),
   ]);
   /** @type {HTMLDialogElement | null} */ (find("dialog:not([open])"))?.showModal();
-  watcher.disconnect();
-  for (const mark of document.querySelectorAll("[data-more=true]")) watcher.observe(mark);
   want(place.photo ? neighbours(cards) : []);
-  reveal(reply ? state.cursor ?? "" : "");
+  reveal(reply && state.cursor);
 }
 
 /** Scrolls to what has become current. The pointer never scrolls, or a second click would land on something else.
- * @param {string} cursor */
+ * @param {string | undefined} cursor */
 function reveal(cursor) {
   const was = drawn, nearest = /** @type {const} */ ({ block: "nearest", inline: "nearest" });
   drawn = {
     address: address({ ...state.place, tag: "" }),
-    cursor,
     tag: state.place.view === "tag" && state.place.tag || "",
   };
   if (was.address !== drawn.address || was.tag !== drawn.tag) find("main")?.scrollTo(0, 0);
   if (was.tag !== drawn.tag) find("#tag-list [aria-current=true]")?.scrollIntoView(nearest);
-  if (was.cursor !== cursor && !nodeOf(cursor)?.matches(":hover")) nodeOf(cursor)?.scrollIntoView(nearest);
+  const card = cursor && cursor !== state.revealed && nodeOf(cursor);
+  if (card && !card.matches(":hover")) card.scrollIntoView(nearest);
+  state.revealed = cursor;
   if (!find(".panel:hover")) find(".line[aria-current=true]")?.scrollIntoView(nearest);
 }
 
@@ -142,7 +143,7 @@ addEventListener("keydown", (event) => {
   const action = keys[`${hasCtrl ? "ctrl+" : ""}${hasShift ? "shift+" : ""}${key}`];
   if (!action) return;
   event.preventDefault();
-  if (!event.repeat || /^arrow|^[-+=]$/.test(key)) action();
+  if (!event.repeat || /^arrow|^[-+=]$/.test(key)) together(action);
 });
 
 // A click leaves the focus on no control, so that Enter and Space stay the page's.
@@ -163,12 +164,13 @@ addEventListener("click", (event) => {
   event.stopPropagation();
 }, true);
 document.addEventListener("visibilitychange", refresh);
+addEventListener("resize", () => set());
 addEventListener("hashchange", () => go(located()));
 addEventListener("beforeunload", (event) => isAtRisk() && event.preventDefault());
 // The owner may have been editing tags in another program.
 addEventListener("focus", () => api("look", {}).catch(() => {}));
 
 keepHistory();
-listeners.push(draw);
+onChange(draw);
 go(located(), { threshold: Number(withStorage(() => localStorage[THRESHOLD]) ?? state.threshold) });
 poll();

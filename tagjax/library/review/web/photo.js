@@ -3,7 +3,7 @@
 import { answerButtons, remark, samples, source, standing } from "./cards.js";
 import { api } from "./connection.js";
 import { bar, button, counted, find, h, meter, note, number, percent } from "./dom.js";
-import { answerOf, go, hold, holdAndExtend, isFinished, isOpen, set, state } from "./state.js";
+import { answerOf, countFinished, go, hold, holdAndExtend, isFinished, isOpen, set, state } from "./state.js";
 import { answer, finish, groupOf } from "./steps.js";
 import { longName, picker, shortName } from "./tags.js";
 
@@ -90,7 +90,7 @@ export function photo(cards) {
       answerButtons(id, tag, tag, () => state.line = tag),
     );
   }
-  const done = cards.filter((card) => isFinished(card.id)).length;
+  const done = countFinished(cards.map((card) => card.id));
   const similar = () => go({ view: "search", like: String(id), tag: cards[at]?.tag ?? state.place.tag });
   const panel = h(
     "div.panel",

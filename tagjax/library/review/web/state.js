@@ -26,8 +26,9 @@ export function freshView() {
   return {
     /** @type {string | undefined} The key of the card that keys answer. By default it is the first. */
     cursor: undefined,
+    /** @type {string | undefined} The cursor that was last scrolled to. */ revealed: undefined,
     /** @type {Record<string, unknown[] | undefined>} Lists that stay as they were first drawn. */ held: {},
-    /** @type {Record<string, number | undefined>} How much of each long list is drawn. */ limits: {},
+    /** @type {Set<string>} The lists that are shown whole. */ expanded: new Set(),
     /** @type {Record<string, { text: string, choice?: number } | undefined>} */ typed: {},
     /** @type {Set<number>} */ selected: new Set(),
     /** @type {Set<number>} */ skipped: new Set(),
@@ -37,13 +38,26 @@ export function freshView() {
   };
 }
 
-/** @type {(() => void)[]} */
-export const listeners = [];
+let draw = () => {}, isHeldBack = false;
+
+/** @param {() => void} listener */
+export const onChange = (listener) => draw = listener;
 
 /** Changes the state, and draws it before any other key or click is looked at. @param {Partial<typeof state>} change */
 export function set(change = {}) {
   Object.assign(state, change);
-  for (const listener of listeners) listener();
+  if (!isHeldBack) draw();
+}
+
+/** Draws all the changes that an action makes together. @param {() => unknown} action */
+export function together(action) {
+  try {
+    isHeldBack = true;
+    action();
+  } finally {
+    isHeldBack = false;
+    draw();
+  }
 }
 
 // ---- Facts: single things that a step can change.
@@ -63,6 +77,14 @@ export const isInFile = (id, tag) => state.facts.has(keyOf("file", id, tag));
 export const isOpen = (id, tag) => !answerOf(id, tag) && !isInFile(id, tag);
 /** @param {number} id */
 export const isFinished = (id) => Boolean(fact(keyOf("finished", id)));
+/** How many of some photos are finished. It looks only at those that have ever been. @param {number[]} ids */
+export function countFinished(ids) {
+  const ever = new Set([
+    ...state.reply?.finished ?? [],
+    ...state.queue.flatMap(({ step }) => step.kind === "finish" ? step.ids ?? [] : []),
+  ]);
+  return ids.filter((id) => ever.has(id) && isFinished(id)).length;
+}
 /** @param {string} tag */
 export const isIgnored = (tag) => Boolean(fact(keyOf("ignored", tag)));
 

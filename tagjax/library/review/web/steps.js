@@ -71,7 +71,7 @@ export function redo() {
 
 /** @param {Done} step @param {Done[]} done */
 function revisit({ place, cursor, held, step: { tags = [] } }, done) {
-  go(place, { done, cursor, held: { ...held }, line: tags[0] });
+  go(place, { done, cursor, revealed: undefined, held: { ...held }, line: tags[0] });
 }
 
 /** @param {Omit<Step, "id">} step */

@@ -1,8 +1,10 @@
 // Photo by photo: choosing a folder, a trip or the latest import, and its photos.
 /** @import { Album, Reply, Scene } from "../types.d.ts" */
-import { cardsOf, grid, lazily, openPhoto, source, tagToGive } from "../cards.js";
+import { cardsOf, firstOf, grid, openPhoto, source, tagToGive } from "../cards.js";
 import { button, counted, h, heading, meter, note, number } from "../dom.js";
-import { go, isFinished } from "../state.js";
+import { countFinished, go, isFinished } from "../state.js";
+
+const FIRST_ALBUMS = 11;
 
 /** @param {number} finished @param {number} count */
 const progress = (finished, count) =>
@@ -23,7 +25,8 @@ export function albumTile({ key, title, count, finished, ids }) {
 export function albums(reply) {
   const parts = [["", "import", "all"], ["Trips", "trip"], ["Folders", "folder"]].map(([title, ...kinds]) => {
     const some = reply?.albums?.filter(({ kind }) => kinds.includes(kind)) ?? [];
-    return some.length > 0 && [title && h("h3", {}, title), h("div.tiles", {}, lazily(title, some, albumTile))];
+    const [first, more] = firstOf(title, some, FIRST_ALBUMS);
+    return some.length > 0 && [title && h("h3", {}, title), h("div.tiles", {}, first.map(albumTile), more)];
   });
   return { body: [heading(h("h2", {}, "Photo by photo")), note("Choose some photos to go through."), parts] };
 }
@@ -32,7 +35,7 @@ export function albums(reply) {
 export function album(reply) {
   if (!reply?.album) return { body: reply && note("These photos are no longer here.") };
   const { title, ids } = reply.album, { tag, control } = tagToGive(), cards = cardsOf(ids, tag);
-  const next = cards.find(({ id }) => !isFinished(id)), finished = ids.filter(isFinished).length;
+  const next = cards.find(({ id }) => !isFinished(id)), finished = countFinished(ids);
   const begin = () => next && openPhoto(next.id, next.key);
   const label = !next ? "All finished" : finished ? "Go on" : `Go through ${counted(ids.length, "photo")}`;
   const top = heading(

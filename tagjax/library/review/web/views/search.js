@@ -1,6 +1,6 @@
 // Finding photos by tag, file name, words or example. Also the doubtful tags.
 /** @import { Child, Reply, Scene } from "../types.d.ts" */
-import { cardsOf, distinct, fitting, grid, tagToGive } from "../cards.js";
+import { cardsOf, distinct, firstOf, fitting, grid, tagToGive } from "../cards.js";
 import { changeFiles } from "../dialogs.js";
 import { button, counted, find, h, heading, note, number, percent } from "../dom.js";
 import { go, hold, holdAndExtend, set, state } from "../state.js";
@@ -44,19 +44,18 @@ export function search(reply) {
   // Nothing can be found for a tag that has just been started, so its examples are chosen among all photos.
   const offersAll = isEmpty && Boolean(tag) && words === tag;
   if (offersAll) parts[1].ids = [...state.photos.keys()], titles.named = "All photos";
-  const cards = cardsOf(parts.flatMap(({ ids }) => ids), tag), byId = new Map(cards.map((card) => [card.id, card]));
-  const listed = parts.filter(({ ids }) => ids.length);
-  const sections = listed.map(({ name, ids }, at) => {
-    const some = ids.flatMap((id) => byId.get(id) ?? []), count = h("small", {}, ` ${counted(ids.length, "photo")}`);
-    const selectAll = button("Select all", () => set({ selected: new Set(some.map(({ id }) => id)) }));
-    // Only the last group grows as it is scrolled, so that all of them are within reach.
-    const first = at + 1 < listed.length ? Math.max(fitting().columns - 1, FIRST_RESULTS) : undefined;
-    return h(
-      "section",
-      { key: name },
-      heading(h("h3", {}, titles[name], count), selectAll),
-      grid(name, some, cards, first),
-    );
+  const listed = parts.filter(({ ids }) => ids.length), unique = new Set(distinct(listed.flatMap(({ ids }) => ids)));
+  // All but the last group start short, so that each is within reach.
+  const groups = listed.map(({ name, ids }, at) => {
+    const every = ids.filter((id) => unique.has(id)), few = Math.max(fitting().columns - 1, FIRST_RESULTS);
+    const [first, more] = firstOf(name, every, at + 1 < listed.length ? few : Infinity);
+    return { name, count: ids.length, every, some: cardsOf(first, tag), more };
+  });
+  const cards = groups.flatMap(({ some }) => some);
+  const sections = groups.map(({ name, count, every, some, more }) => {
+    const title = h("h3", {}, titles[name], h("small", {}, ` ${counted(count, "photo")}`));
+    const selectAll = button("Select all", () => set({ selected: new Set(every) }));
+    return h("section", { key: name }, heading(title, selectAll), grid(name, some, cards, more));
   });
   const hints = found.near.map((near) => button(longName(near), () => show(near), { className: "link" }));
   const isOutOfDate = found !== reply.search && JSON.stringify(found) !== JSON.stringify(reply.search);

@@ -23,7 +23,7 @@ const ENOUGH_ANSWERS = 50, EXAMPLES = 3, SCREENFUL = 12, LISTED_TAGS = 300, ROOM
 export const THRESHOLD = `tagjax threshold v1 ${library.key}`;
 
 function screenful() {
-  const { columns, rows } = fitting(ROOM_FOR_BARS);
+  const { columns, height, room } = fitting(), rows = Math.max(1, Math.floor((room - ROOM_FOR_BARS) / height));
   return columns * Math.min(rows, Math.ceil(SCREENFUL / columns));
 }
 
@@ -177,8 +177,8 @@ function questions(name, found, needsExamples) {
   /** @param {string} kind */
   const others = (kind) => answer(kind, above.filter(isInSight).map(({ id }) => [id, name]), true);
   function next() {
-    set({ skipped: new Set([...state.skipped, ...asked]), held: {}, limits: {}, cursor: undefined });
     find("main")?.scrollTo(0, 0);
+    set({ skipped: new Set([...state.skipped, ...asked]), held: {}, cursor: undefined });
   }
   const count = offered.flatMap(groupOf).filter(isAskable).length;
   function accept() {

@@ -1,6 +1,6 @@
 // Every tag with its counts, and the tags that may be one.
 /** @import { Proposal, Reply, Scene, Tag } from "../types.d.ts" */
-import { lazily, samples } from "../cards.js";
+import { firstOf, samples } from "../cards.js";
 import { changeFiles } from "../dialogs.js";
 import { bar, button, counted, find, h, heading, note, number } from "../dom.js";
 import { fact, go, isIgnored, keyOf, set, state } from "../state.js";
@@ -8,7 +8,7 @@ import { act } from "../steps.js";
 import { allTags, longName, picker, tagNamed } from "../tags.js";
 import { deleteTag } from "./teach.js";
 
-const FIRST_PROPOSALS = 6;
+const FIRST_PROPOSALS = 5, FIRST_TAGS = 100;
 const REASONS = {
   spelling: "Another spelling",
   abbreviation: "An abbreviation",
@@ -77,8 +77,7 @@ export function vocabulary(reply) {
   const proposals = reply.vocabulary.proposals.filter(({ tags }) =>
     !tags.some(isMerged) && decision(tags) !== "distinct"
   );
-  const listed = state.limits.proposals ? proposals : proposals.slice(0, FIRST_PROPOSALS);
-  const showAll = () => set({ limits: { ...state.limits, proposals: proposals.length } });
+  const [listed, moreProposals] = firstOf("proposals", proposals, FIRST_PROPOSALS);
   const merges = reply.merges.filter(([tag]) => isMerged(tag)).map(([tag, into]) =>
     h(
       "div.row",
@@ -110,18 +109,19 @@ export function vocabulary(reply) {
     oninput,
   });
   const tags = allTags().filter(({ name }) => !isMerged(name) && name.toLowerCase().includes(wanted.toLowerCase()));
+  const [rows, moreRows] = firstOf("tags", tags.sort((a, b) => b.files - a.files), FIRST_TAGS);
   const body = [
     top,
     note("Merged tags are learnt and suggested as one. Your files keep both until you write the merge."),
-    h("div.tiles.wide", {}, listed.map(drawProposal)),
-    listed.length < proposals.length && button(`${number(proposals.length - listed.length)} more proposals`, showAll),
+    h("div.tiles.wide", {}, listed.map(drawProposal), moreProposals),
     merges.length > 0 && h("section", { id: "merges" }, heading(h("h3", {}, "Merged"), unwritten > 0 && write), merges),
     apart.length > 0 && h("section", { id: "apart" }, heading(h("h3", {}, "Different")), apart),
     h(
       "section",
       { id: "every-tag" },
       heading(h("h3", {}, counted(tags.length, "tag")), filter),
-      lazily("tags", tags.sort((a, b) => b.files - a.files), drawRow),
+      rows.map(drawRow),
+      moreRows,
     ),
   ];
   return { body, keys: { "/": () => find("#filter")?.focus() } };
