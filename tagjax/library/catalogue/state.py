@@ -48,6 +48,13 @@ class State:
         """The key of `merged(tag)`."""
         return collect.tag_key(self.merged(tag))
 
+    def parts(self) -> dict[str, list[str]]:
+        """For each tag that others are merged into, their keys."""
+        found = collections.defaultdict(list)
+        for key in self.merges:
+            found[self.key(key)].append(key)
+        return found
+
     def take(self, step: Step) -> None:
         """Takes in one more step of the `PAIR_KINDS` or `IMAGE_KINDS`. Others need a `replay`."""
         if step.kind == "finish":
@@ -96,13 +103,6 @@ class State:
             if collect.tag_key(tag) != collect.tag_key(into):  # So there is never a cycle.
                 self.merges[collect.tag_key(tag)] = into
 
-    def _merged_into(self) -> dict[str, list[str]]:
-        """For each tag that others are merged into, their keys."""
-        found = collections.defaultdict(list)
-        for key in self.merges:
-            found[self.key(key)].append(key)
-        return found
-
 
 def replay(steps: Sequence[Step]) -> State:
     """The state after `steps`. The answers go last, so that each counts for its merged tag.
@@ -118,7 +118,7 @@ def replay(steps: Sequence[Step]) -> State:
             continue
         state._change(step)
         if step.kind in ("merge", "unmerge", "delete_tag"):
-            parts = state._merged_into()
+            parts = state.parts()
         if step.kind == "delete_tag":
             deleted |= dict.fromkeys(map(collect.tag_key, step.tags), len(answers))
     for place, (step, parts) in enumerate(answers):

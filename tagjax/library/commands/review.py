@@ -1,8 +1,9 @@
 """Review suggestions in a browser, and teach it as you go.
 
 Scans the library, learns from it, and serves a page to this computer alone,
-until Ctrl-C. Each answer is saved at once, and re-ranks the rest. The page
-can also apply and undo. It takes the flags of suggest, and remembers them.
+until Ctrl-C. The page opens once the first few hundred images are embedded.
+Each answer is saved at once, and re-ranks the rest. The page can also apply
+and undo. It takes the flags of suggest, and remembers them.
 """
 
 import argparse
@@ -25,5 +26,6 @@ def run(arguments: argparse.Namespace) -> None:
     from tagjax.library.review import server
 
     given = flags.settings(arguments)
-    with suggesting.up_to_date(arguments.source, given, None, arguments.catalogue) as library:
+    source, catalogue = arguments.source, arguments.catalogue
+    with suggesting.up_to_date(source, given, None, catalogue, in_portions=True) as library:
         server.run(library, arguments.port, not arguments.no_browser)

@@ -60,10 +60,9 @@ class Photos:
     @functools.cached_property
     def listing(self) -> list[tuple[int, str, int, str]]:
         """Each one's id, name and group of copies, and a mark that changes with its pixels."""
-        copies = range(len(self.ids))
-        rows = self.rows(self.shown).tolist()
-        pairs = zip(self.shown.values(), rows, strict=True)
-        return [(x.id, self._name(x), int(copies[row]), x.digest[:6]) for x, row in pairs]
+        copies = self.embedded.groups[self.rows(self.shown)].tolist()
+        pairs = zip(self.shown.values(), copies, strict=True)
+        return [(x.id, self._name(x), group, x.digest[:6]) for x, group in pairs]
 
     @functools.cached_property
     def edition(self) -> str:

@@ -79,7 +79,9 @@ class _Learner:
         if key not in self.columns or key not in self.known.columns:
             return Ranking(questions=np.zeros(0, int))
         column, questions = self.columns[key], None
-        confidences = np.asarray(learning.tag_confidences(self.model, column))[self.fitted.rows]
+        confidences = self.fitted.confidences(
+            self.model, column, self.known, self.known.columns[key]
+        )
         kept = max(np.count_nonzero(confidences >= _FLOOR), (confidences == 1).sum() + _MIN_KEPT)
         best = np.argsort(-confidences, kind="stable")[:kept]
         if with_questions:

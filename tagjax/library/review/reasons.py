@@ -11,7 +11,7 @@ from tagjax import types
 from tagjax.api import explanation
 from tagjax.library.learning import features
 from tagjax.library.review.photos import Photos
-from tagjax.library.review.session import Snapshot
+from tagjax.library.review.session import Snapshot, is_place
 from tagjax.methods.contract import Query
 
 _SHOWN = 3
@@ -22,14 +22,18 @@ _FACT_USES, _FACT_RATIO = 3, 4
 def find(now: Snapshot, image: int, tag: str) -> dict[str, Any]:
     """The reasons for `tag` on the photo with the id `image`."""
     known, photos, (row,) = now.known, now.photos, now.photos.rows([image])
+    camera = photos.shown[image].camera if image in photos.shown else {}
+    found: dict[str, Any] = {"ids": [], "tags": [], "rank": None, "fact": None, "position": None}
+    if is_place(now.library, tag) and "latitude" in camera:
+        found["position"] = camera["latitude"], camera["longitude"]
     if row < 0 or (column := known.columns.get(now.library.state.key(tag))) is None:
-        return {"ids": [], "tags": [], "rank": None, "fact": None}
+        return found
     tags, blocks, rows = known.given.maximum(known.answered("yes")), photos.index.features, [row]
     is_tagged = types.counts(tags := types.as_tags(tags)) > 0
     self_index = np.where(is_tagged, np.cumsum(is_tagged) - 1, -1)
     query = Query(types.take(blocks, rows), tags[rows], self_index[rows])
     ((reason,),) = explanation.find(blocks, tags, query, [np.array([column])], _SHOWN)
-    return {
+    return found | {
         "ids": photos.ids[reason.images].tolist(),
         "tags": [known.vocabulary[other] for other in reason.tags if other != column],
         "rank": _rank_by_name(photos, row, known.vocabulary[column]),
@@ -60,6 +64,9 @@ def _fact(
         rates = inside[0] / (inside[1] + 1), (outside[0] + 0.5) / (outside[1] + 1)
         if groups[row] >= 0 and inside[0] >= _FACT_USES and rates[0] >= _FACT_RATIO * rates[1]:
             found.append(
-                (rates[0] - rates[1], {"name": name, "inside": inside, "outside": outside})
+                (
+                    rates[0] - rates[1],
+                    {"name": name.replace("_", " "), "inside": inside, "outside": outside},
+                )
             )
     return max(found, key=lambda each: each[0])[1] if found else None

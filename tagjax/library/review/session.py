@@ -18,7 +18,7 @@ from tagjax.library import tag_lists
 from tagjax.library.catalogue import state
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Outcome, Step, Suggestion
-from tagjax.library.learning import features, search, suggesting, supervision
+from tagjax.library.learning import features, places, search, suggesting, supervision
 from tagjax.library.review.photos import Photos
 from tagjax.library.review.ranker import Ranker, Ranking
 
@@ -28,6 +28,7 @@ _BACKUP_SECONDS = 300
 # after so many times as long as reading them takes.
 _RESCAN_SECONDS, _RESCAN_RATIO = 3, 20
 _UNRANKED = Ranking()
+_FROM_GPS = 0.99  # The confidence of a place that a position gives.
 
 
 class _Sent(msgspec.Struct):
@@ -47,7 +48,7 @@ class Stored(NamedTuple):
 
     outcome: Outcome
     rankings: dict[str, Ranking]  # By tag key.
-    tags: list[str]
+    tags: list[str]  # Those that it suggested.
     doubts: list[Suggestion]
 
 
@@ -62,6 +63,7 @@ class Snapshot:
     stored: Stored
     known: supervision.Supervision
     unlearnt: dict[str, str]  # By key, the tags that have no column, such as --ignore_tags names.
+    parts: dict[str, list[str]]  # `State.parts`.
     pending: int  # The accepted tags that are not in the files.
 
     @property
@@ -109,9 +111,21 @@ class Session:
             return self._now
 
     def ranking(self, now: Snapshot, key: str) -> Ranking:
-        """A tag's latest ranking. Until the model has ranked it, that is the stored one."""
-        learnt = self.ranker.rankings.get(key) if now.learns and key in now.known.columns else None
-        return learnt or now.stored.rankings.get(key, _UNRANKED)
+        """A tag's latest ranking. What is stored counts until the model has one, and for places."""
+        is_learnt = now.learns and key in now.known.columns
+        learnt = self.ranker.rankings.get(key) if is_learnt else None
+        found = [learnt] if learnt else []
+        for part in (key, *now.parts.get(key, ())):
+            if (stored := now.stored.rankings.get(part)) and not learnt:
+                found.append(stored)
+            elif stored and is_place(now.library, part):
+                found.append(Ranking(*(x[stored.confidences >= _FROM_GPS] for x in stored[:2])))
+        if len(found) < 2:
+            return found[0] if found else _UNRANKED
+        ids, confidences = (np.concatenate([x[field] for x in found]) for field in (0, 1))
+        order = np.argsort(-confidences, kind="stable")
+        order = order[np.sort(np.unique(ids[order], return_index=True)[1])]
+        return Ranking(ids[order], confidences[order], found[0].questions)
 
     def look_again(self) -> None:
         """Has the files read again soon, as when the owner comes back from another program."""
@@ -168,12 +182,15 @@ class Session:
     def _publish(self, library: Library, photos: Photos, stored: Stored) -> None:
         with self._lock:
             library = library.with_steps()
-            known = supervision.build(library, photos.embedded.images, stored.tags)
-            names = tag_lists.without_leaves(library.collection.vocabulary)
-            unlearnt = {x: y for y in names if (x := library.state.key(y)) not in known.columns}
-            parts = library, photos, stored, known, unlearnt
+            suggested, learns = stored.tags, _learns(library)
+            known = supervision.build(library, photos.embedded.images, () if learns else suggested)
+            from_gps = (x for x in suggested if is_place(library, x))
+            names = tag_lists.without_leaves([*library.collection.vocabulary, *from_gps])
+            keys = {library.state.key(name): library.spelt(name) for name in names}
+            unlearnt = {key: name for key, name in keys.items() if key not in known.columns}
             pending = len(library.accepted(library.in_files))
-            self._set(Snapshot("", library.revision[1], *parts, pending))
+            fields = library, photos, stored, known, unlearnt, library.state.parts(), pending
+            self._set(Snapshot("", library.revision[1], *fields))
 
     def _take(self, steps: list[Step], last: int) -> bool:
         """Makes the next snapshot, if it can at a cost that the earlier answers do not raise."""
@@ -202,10 +219,11 @@ class Session:
             self.ranker.follow(now.photos, now.known)
 
     def _is_behind(self) -> bool:
-        return self.catalogue.facts().outcome != self._now.stored.outcome
+        outcome = self.catalogue.facts().outcome
+        return outcome != self._now.stored.outcome or outcome.waiting > 0
 
     def _follow(self, library: Library) -> None:
-        if _identities(library) != self._scored and not library.settings.learn_from:
+        if _identities(library) != self._scored or self.catalogue.facts().outcome.waiting:
             suggesting.advance(library)
             self._scored = _identities(library)
         if self._is_behind():
@@ -213,6 +231,11 @@ class Session:
             with self._lock:
                 library = self._now.library  # An apply may have ended meanwhile.
                 self._publish(library, dataclasses.replace(photos, library=library), stored)
+
+
+def is_place(library: Library, tag: str) -> bool:
+    """Whether --places may have suggested a tag."""
+    return library.settings.places and places.is_one(collect.tag_key(tag))
 
 
 def _learns(library: Library) -> bool:
@@ -227,17 +250,18 @@ def _load(library: Library, earlier: Snapshot | None = None) -> tuple[Photos, St
     """The features that the last `suggest` used, and its results."""
     catalogue, learns = library.catalogue, _learns(library)
     outcome = catalogue.facts().outcome
-    if earlier and earlier.stored.outcome.inputs == outcome.inputs:
+    was = earlier.stored.outcome if earlier else None
+    if earlier and was and (was.inputs, was.waiting) == (outcome.inputs, outcome.waiting):
         photos = earlier.photos
     else:
         # With another library's model, the features are only for searching, so they are its own.
         settings = library.settings if learns else outcome.settings
         looks = features.uses_looks(settings.method) if learns else bool(settings.backbone)
-        embedded = features.gather(library, settings, looks, has_context=learns)
+        embedded = features.gather(library, settings, looks, has_context=learns, more=0)
         index = search.Index(embedded.features, settings.network, settings.weights_folder)
         photos = Photos(library, embedded, index)
     suggested = catalogue.suggestions()
-    tags = [] if learns else list(dict.fromkeys(row.tag for row in suggested))
+    tags = list(dict.fromkeys(row.tag for row in suggested))
     return photos, Stored(outcome, _as_rankings(suggested), tags, catalogue.doubts())
 
 

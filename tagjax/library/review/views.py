@@ -6,7 +6,7 @@ Images are given by their ids, and tags by their names.
 import collections
 import functools
 import operator
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,7 @@ class Views:
             "status": status,
             "problem": problem,
             "current": is_current,
-            "waiting": 0,
+            "waiting": now.stored.outcome.waiting,
             "pending": now.pending,
             "run": {"id": runs[0].id, "command": runs[0].command} if runs else None,
             "tags": self._tags(now),
@@ -161,7 +161,7 @@ class _Page:
         lost, behind, stale = library.out_of_step()
         proposed = [
             {"name": self.name(key), "ids": self._open(key)[0][:_EXAMPLES].tolist()}
-            for key in map(collect.tag_key, ())
+            for key in map(collect.tag_key, self.now.stored.outcome.proposed)
             if key in self.known.columns and key not in decided
         ]
         return {

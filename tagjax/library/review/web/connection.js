@@ -109,7 +109,9 @@ export async function poll() {
       answered = asked;
       // On an earlier run's port, the page only hands over the steps that were left there.
       const isLeftOver = new URL(reply.address).port !== location.port;
-      if (isLeftOver) await flush().then(() => unsaved().length || location.replace(reply.address + location.hash));
+      if (isLeftOver && await flush().then(() => !unsaved().length)) {
+        return location.replace(reply.address + location.hash);
+      }
       if (state.offline && !unsaved().length) set({ offline: "" });
     } catch (error) {
       if (!signal.aborted) set({ offline: /** @type {Error} */ (error).message });

@@ -183,8 +183,9 @@ function reasons(id, tag) {
 function drawWhy(id, tag) {
   const found = reasons(id, tag), title = h("h3", {}, `Why “${shortName(tag)}”?`);
   if (!found) return h("div", { id: "why" }, title);
-  const { ids, tags, rank, fact } = found, all = state.photos.size;
+  const { ids, tags, rank, fact, position } = found, all = state.photos.size;
   const lines = [
+    position && note(`Its GPS position: ${position.map((degrees) => degrees.toFixed(3)).join(", ")}.`),
     fact && note(
       `Its ${fact.name}: ${number(fact.inside[0])} of the ${counted(fact.inside[1], "tagged photo")} that share it`,
       ` have this tag, and ${number(fact.outside[0])} of the other ${number(fact.outside[1])}.`,

@@ -111,6 +111,7 @@ export interface Why {
   ids: number[];
   tags: string[];
   rank: number | null;
+  position: [latitude: number, longitude: number] | null;
   fact: { name: string; inside: number[]; outside: number[] } | null;
 }
 

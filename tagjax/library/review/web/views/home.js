@@ -5,7 +5,7 @@ import { changeFiles } from "../dialogs.js";
 import { bar, button, counted, h, heading, meter, note, number } from "../dom.js";
 import { fact, go, holdAndExtend, isIgnored, keyOf, state } from "../state.js";
 import { act } from "../steps.js";
-import { longName, picker, shortName } from "../tags.js";
+import { longName, picker, shortName, tagNamed } from "../tags.js";
 import { albumTile } from "./albums.js";
 import { teachTags } from "./teach.js";
 import { renamer } from "./vocabulary.js";
@@ -19,13 +19,16 @@ const task = (id, title, about, action, ...children) =>
 /** The tags that tagjax proposes for this library. One that is decided stays in its place until the view is left.
  * @param {NonNullable<Reply["home"]>["proposed"]} proposed */
 function proposals(proposed) {
-  const all = holdAndExtend("proposed", proposed, ({ name }) => name),
-    waiting = new Set(proposed.map(({ name }) => name));
+  const waiting = new Set(proposed.map(({ name }) => name));
   /** @param {string} name */
   function decision(name) {
-    const into = fact(keyOf("merged", name)), isKept = fact(keyOf("tag", name)) === "new_tag" || !waiting.has(name);
+    const into = fact(keyOf("merged", name)),
+      isKept = fact(keyOf("tag", name)) === "new_tag" || (!waiting.has(name) && tagNamed(name)?.started);
     return into ? `Renamed “${longName(into)}”` : isIgnored(name) ? "Dropped" : isKept ? "Kept" : "";
   }
+  const all = holdAndExtend("proposed", proposed, ({ name }) => name).filter(({ name }) =>
+    waiting.has(name) || decision(name)
+  );
   const open = all.map(({ name }) => name).filter((name) => !decision(name));
   const tiles = all.map(({ name, ids }) => {
     const choices = () => [

@@ -69,7 +69,8 @@ export function search(reply) {
 
 /** @param {Reply | undefined} reply @returns {Scene} */
 export function doubtful(reply) {
-  const doubts = reply?.doubtful ? reply.doubts : [], rejected = reply?.doubtful?.rejected ?? 0;
+  if (!reply?.doubtful) return { body: "" };
+  const { doubts, doubtful: { rejected } } = reply;
   const fresh = doubts.map(([id, tag, confidence]) => ({
     key: `${groupOf(id)[0]} ${tag}`,
     id,
@@ -79,7 +80,7 @@ export function doubtful(reply) {
   }));
   // One that was answered here stays in its place. One that has left the files goes.
   const cards = holdAndExtend("doubts", fresh, ({ key }) => key)
-    .filter(({ id, tag }) => distinct([id]).length && reply?.files.some((x) => x[0] === id && x[1] === tag));
+    .filter(({ id, tag }) => distinct([id]).length && reply.files.some((x) => x[0] === id && x[1] === tag));
   const remove = button(`Remove ${number(rejected)} rejected from the files`, () => changeFiles("remove"), {
     id: "remove",
     className: "primary",
@@ -88,5 +89,5 @@ export function doubtful(reply) {
     ? "Your files have these tags, and they probably do not fit. Each shows the chance that it does."
     : "No tag in your files looks out of place.";
   const top = heading(h("h2", {}, "Doubtful tags"), h("span.progress"), rejected > 0 && remove);
-  return { body: [top, reply && note(about), grid("doubts", cards)], cards };
+  return { body: [top, note(about), grid("doubts", cards)], cards };
 }
