@@ -9,7 +9,7 @@ const KEYS = [
   ["A R U", "Yes, no, or unanswered"],
   ["Shift+A Shift+R", "The same for the others on the screen"],
   ["Enter", "The next screenful; in a photo, finish it and go on"],
-  ["Shift+Enter", "Accept the rest"],
+  ["Shift+Enter", "Accept all from the threshold up"],
   ["− +", "Lower or raise the threshold"],
   ["← → ↑ ↓", "Move"],
   ["Space", "Open or close the photo"],

@@ -1,16 +1,17 @@
 // The page: it draws the state, and turns keys into steps.
 /** @import { Keys, Reply, Scene } from "./types.d.ts" */
 import { cardKeys, nodeOf, selectionBar } from "./cards.js";
-import { api, isAtRisk, poll, refresh, unsaved, want, withStorage } from "./connection.js";
+import { api, isAtRisk, poll, refresh, unsaved, want } from "./connection.js";
 import { changeFiles, dialog } from "./dialogs.js";
 import { button, counted, find, h, note, number, patch } from "./dom.js";
 import { neighbours, photo } from "./photo.js";
 import { address, go, library, located, onChange, query, set, state, together } from "./state.js";
 import { keepHistory, redo, takeBack } from "./steps.js";
+import { rememberedThreshold } from "./threshold.js";
 import { album, albums } from "./views/albums.js";
 import { home } from "./views/home.js";
 import { doubtful, search } from "./views/search.js";
-import { sidebar, stepTag, tagInPlace, teach, THRESHOLD } from "./views/teach.js";
+import { sidebar, stepTag, tagInPlace, teach } from "./views/teach.js";
 import { vocabulary } from "./views/vocabulary.js";
 
 /** @type {Record<string, ((reply: Reply | undefined) => Scene) | undefined>} */
@@ -49,9 +50,6 @@ function header() {
   });
   const saving = !waiting ? "saved" : offline ? "unsaved" : "saving";
   const activity = reply?.waiting ? `${number(reply.waiting)} to come` : reply?.status === "fitting" ? "Learning…" : "";
-  const warning = offline
-    ? offline + (waiting ? ` This browser keeps ${counted(waiting, "unsaved step")} until then.` : "")
-    : reply?.problem;
   const [last, next] = [done.at(-1), undone.at(-1)];
   return h(
     "header",
@@ -75,13 +73,20 @@ function header() {
       title: "Write the accepted tags to the files (W)",
       disabled: !pending,
     }),
-    warning && h("p", { id: "warning", role: "alert" }, warning),
   );
+}
+
+/** It is at the bottom, so that nothing moves from under the pointer when it appears. */
+function warning() {
+  const { offline, reply } = state, waiting = unsaved().length;
+  const kept = waiting ? ` This browser keeps ${counted(waiting, "unsaved step")} until then.` : "";
+  const text = offline ? offline + kept : reply?.problem;
+  return text && h("p", { id: "warning", role: "alert" }, text);
 }
 
 /** @type {Keys} Those of what is on the screen. */
 let keys = {};
-let drawn = { address: "", tag: "" }, scrolled = 0;
+let drawn = { address: "", tag: "", line: "" }, scrolled = 0;
 
 /** A grid draws the rows near the screen. @param {{ target: HTMLElement }} event */
 const onscroll = ({ target }) => scrolled !== (scrolled = Math.round(target.scrollTop / SCROLL_STEP)) && set();
@@ -103,6 +108,7 @@ function draw() {
     h("main", { tabIndex: -1, inert, onscroll }, scene.body, waiting),
     !opened && selectionBar(cards),
     opened?.body,
+    warning(),
     toast && h("p", { id: "toast", role: "status", "data-warning": toast.isWarning }, toast.text),
     dialog(),
   ]);
@@ -115,16 +121,14 @@ function draw() {
  * @param {string | undefined} cursor */
 function reveal(cursor) {
   const was = drawn, nearest = /** @type {const} */ ({ block: "nearest", inline: "nearest" });
-  drawn = {
-    address: address({ ...state.place, tag: "" }),
-    tag: state.place.view === "tag" && state.place.tag || "",
-  };
+  const { place, line = "" } = state;
+  drawn = { address: address({ ...place, tag: "" }), tag: place.view === "tag" && place.tag || "", line };
   if (was.address !== drawn.address || was.tag !== drawn.tag) find("main")?.scrollTo(0, 0);
   if (was.tag !== drawn.tag) find("#tag-list [aria-current=true]")?.scrollIntoView(nearest);
   const card = cursor && cursor !== state.revealed && nodeOf(cursor);
   if (card && !card.matches(":hover")) card.scrollIntoView(nearest);
   state.revealed = cursor;
-  if (!find(".panel:hover")) find(".line[aria-current=true]")?.scrollIntoView(nearest);
+  if (was.line !== drawn.line && !find(".line:hover")) find(".line[aria-current=true]")?.scrollIntoView(nearest);
 }
 
 addEventListener("keydown", (event) => {
@@ -172,5 +176,5 @@ addEventListener("focus", () => api("look", {}).catch(() => {}));
 
 keepHistory();
 onChange(draw);
-go(located(), { threshold: Number(withStorage(() => localStorage[THRESHOLD]) ?? state.threshold) });
+go(located(), { threshold: rememberedThreshold() });
 poll();

@@ -6,6 +6,7 @@ import { bar, button, counted, find, h, meter, note, number, percent } from "./d
 import { answerOf, countFinished, go, hold, holdAndExtend, isFinished, isOpen, set, state } from "./state.js";
 import { answer, finish, groupOf } from "./steps.js";
 import { longName, picker, shortName } from "./tags.js";
+import { THRESHOLD_KEYS } from "./threshold.js";
 
 const AHEAD = 8; // The photos on either side whose suggestions are fetched beforehand.
 
@@ -61,6 +62,9 @@ export function photo(cards) {
   const answerAll = (kind, some, ifOpen = true) => answer(kind, some.map((tag) => [id, tag]), ifOpen);
   /** @param {number} by */
   const move = (by) => set({ line: (line ? tags[tags.indexOf(line) + by] : tags.at(by > 0 ? 0 : -1)) ?? line });
+  /** @param {string} tag */
+  const passes = (tag) => percent(lines?.likely.get(tag) ?? -1) >= state.threshold;
+  const sure = tags.filter((tag) => passes(tag) && isOpen(id, tag)), accept = () => answerAll("yes", sure);
   /** @type {Keys} */
   const keys = {
     a: answering("yes"),
@@ -73,6 +77,8 @@ export function photo(cards) {
     arrowright: () => turn(1),
     arrowleft: () => turn(-1),
     enter: next,
+    "shift+enter": accept,
+    ...THRESHOLD_KEYS,
     f: () => finish([id], !isFinished(id)),
     t: () => find("#add-tag")?.focus(),
     " ": close,
@@ -84,7 +90,7 @@ export function photo(cards) {
     const confidence = lines?.likely.get(tag), choose = () => set({ line: tag });
     return h(
       "div.line",
-      { key: tag, "data-answer": standing(id, tag), "aria-current": tag === line },
+      { key: tag, "data-answer": standing(id, tag), "aria-current": tag === line, "data-below": !passes(tag) },
       button(h("b.clip", {}, shortName(tag)), choose, { title: `${longName(tag)}: why?`, "aria-label": `Why: ${tag}` }),
       h("small", {}, remark(id, tag) ?? (confidence === undefined ? "" : `${percent(confidence)}%`)),
       answerButtons(id, tag, tag, () => state.line = tag),
@@ -99,6 +105,8 @@ export function photo(cards) {
     h("div.chips", {}, given.length ? given.map((tag) => h("span.chip", {}, longName(tag))) : note(lines && "No tags")),
     h("h3", {}, "Does it fit?"),
     h("div.lines", {}, tags.length ? tags.map(drawLine) : note(lines ? "Nothing is suggested." : "Loading…")),
+    tags.some(passes) &&
+      button(`✓ Yes to all from ${state.threshold}%`, accept, { title: "Shift+Enter", disabled: !sure.length }),
     picker("add-tag", "Add tags (T)", (added) => answerAll("yes", added, false)),
     line && drawWhy(id, line),
     group.length > 1 && [h("h3", {}, `Answers cover these ${number(group.length)} photos`), samples(group)],

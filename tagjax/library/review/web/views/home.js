@@ -1,6 +1,6 @@
 // What is most worth doing next, the most pressing first.
 /** @import { Child, Reply, Scene } from "../types.d.ts" */
-import { distinct, samples } from "../cards.js";
+import { distinct, firstOf, samples } from "../cards.js";
 import { changeFiles } from "../dialogs.js";
 import { bar, button, counted, h, heading, meter, note, number } from "../dom.js";
 import { fact, go, holdAndExtend, isIgnored, keyOf, state } from "../state.js";
@@ -10,7 +10,7 @@ import { albumTile } from "./albums.js";
 import { teachTags } from "./teach.js";
 import { renamer } from "./vocabulary.js";
 
-const BEST_TAGS = 12, BEST_PHOTOS = 6;
+const BEST_TAGS = 12, BEST_PHOTOS = 6, FIRST_PROPOSED = 11;
 
 /** @param {string} id @param {string} title @param {string} about @param {Child} action @param {Child[]} children */
 const task = (id, title, about, action, ...children) =>
@@ -29,8 +29,9 @@ function proposals(proposed) {
   const all = holdAndExtend("proposed", proposed, ({ name }) => name).filter(({ name }) =>
     waiting.has(name) || decision(name)
   );
-  const open = all.map(({ name }) => name).filter((name) => !decision(name));
-  const tiles = all.map(({ name, ids }) => {
+  const [shown, more] = firstOf("proposed", all, FIRST_PROPOSED);
+  const open = shown.map(({ name }) => name).filter((name) => !decision(name));
+  const tiles = shown.map(({ name, ids }) => {
     const choices = () => [
       button("Drop", () => act({ kind: "ignore", tags: [name] }), { "aria-label": `Drop ${name}` }),
       renamer(name),
@@ -48,8 +49,8 @@ function proposals(proposed) {
     "proposed",
     "Choose your vocabulary",
     "Your photos seem to need these tags. Keep each, give it your own word, or drop it.",
-    open.length > 0 && button(`Keep the other ${number(open.length)}`, keepAll),
-    h("div.tiles", {}, tiles),
+    open.length > 0 && button(`Keep these ${number(open.length)}`, keepAll),
+    h("div.tiles", {}, tiles, more),
   );
 }
 

@@ -1,26 +1,13 @@
 // One tag at a time: a screenful of questions, and below it the rest, which each answer re-ranks.
 /** @import { Card, Reply, Scene, Tag } from "../types.d.ts" */
 import { cardsOf, distinct, fitting, grid, isInSight, start } from "../cards.js";
-import { withStorage } from "../connection.js";
 import { button, counted, find, h, heading, meter, note, number, percent } from "../dom.js";
-import {
-  answerOf,
-  go,
-  hold,
-  holdAndExtend,
-  isFinished,
-  isIgnored,
-  isOpen,
-  library,
-  set,
-  state,
-  toast,
-} from "../state.js";
+import { answerOf, go, hold, holdAndExtend, isFinished, isIgnored, isOpen, set, state, toast } from "../state.js";
 import { act, answer, groupOf } from "../steps.js";
 import { allTags, longName, picker, shortName, tagNamed } from "../tags.js";
+import { setThreshold, THRESHOLD_KEYS } from "../threshold.js";
 
 const ENOUGH_ANSWERS = 50, EXAMPLES = 3, SCREENFUL = 12, LISTED_TAGS = 300, ROOM_FOR_BARS = 170;
-export const THRESHOLD = `tagjax threshold v1 ${library.key}`;
 
 function screenful() {
   const { columns, height, room } = fitting(), rows = Math.max(1, Math.floor((room - ROOM_FOR_BARS) / height));
@@ -98,7 +85,7 @@ export function teach(reply) {
       : "No answers yet.";
     return { body: [top, note(about), grid("answers", cards)], cards };
   }
-  const scene = questions(name, reply.tag, tag.files + yes < EXAMPLES);
+  const scene = questions(name, reply.tag, !tag.likely && tag.files + yes < EXAMPLES);
   return { ...scene, body: [top, scene.body] };
 }
 
@@ -140,12 +127,6 @@ export function deleteTag(name) {
   act({ kind: "delete_tag", tags: [name] });
   if (state.place.view === "tag") go({ view: "tag" });
   toast(`Deleted “${name}” and its answers. Z takes that back.`);
-}
-
-/** @param {number} value */
-function setThreshold(value) {
-  set({ threshold: Math.max(0, Math.min(95, value)) });
-  withStorage(() => localStorage.setItem(THRESHOLD, String(state.threshold)));
 }
 
 /** @param {string} name @param {NonNullable<Reply["tag"]>} found @param {boolean} needsExamples @returns {Scene} */
@@ -233,9 +214,7 @@ function questions(name, found, needsExamples) {
     "shift+r": () => others("no"),
     enter: next,
     "shift+enter": accept,
-    "-": () => setThreshold(state.threshold - 5),
-    "+": () => setThreshold(state.threshold + 5),
-    "=": () => setThreshold(state.threshold + 5),
+    ...THRESHOLD_KEYS,
   };
   return { body, cards, keys };
 }
