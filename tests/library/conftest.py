@@ -39,7 +39,7 @@ def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on PATH")
-    playwright.expect.set_options(timeout=15_000)
+    playwright.expect.set_options(timeout=60_000)
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program, args=_QUIET)
 

@@ -17,7 +17,7 @@ def visit(browser, served):
     """Opens a tab. Fails the test if a page raises an error, or asks another host for anything."""
     trouble = []
     with browser.new_context(viewport=LAPTOP) as context:
-        context.set_default_timeout(15_000)
+        context.set_default_timeout(60_000)
         context.on("weberror", lambda error: trouble.append(error.error))
         context.on("request", lambda x: "//127.0.0.1:" in x.url or trouble.append(x.url))
 

@@ -23,7 +23,7 @@ from tagjax.library.review import address, reasons, server
 from tagjax.library.review.photos import Photos
 from tests.commands import CHEAP, command, in_tmp_path, read_csv, write_table  # noqa: F401
 from tests.helpers import FIXTURES, ROOT, clustered
-from tests.libraries import fill, snapshot, tags_of
+from tests.libraries import fill, snapshot, subjects, tags_of
 from tests.library.owner import answers
 from tests.library.served import COUNT, TIFF, Served, name_of, until
 
@@ -199,6 +199,14 @@ def test_new_photos_and_another_command_show_up_in_a_running_server(photo_folder
         names = {image: name for image, name, *_ in served.get()["listing"]}
         assert [names[x] for x in latest["ids"]] == ["card/new.png"] and len(names) == 10
         assert [row + 1 for row in served.tag("warm")["ranked"]][:1] == latest["ids"]
+
+        fill(photo_folder, {"0.png.xmp": subjects("red", "warm")})
+        served.get("apply")  # It reads the files.
+        fill(photo_folder, {"0.txt": "red"})
+        assert served.get("sync")["files"] and served.get(view="home")["home"]["astray"] == [0, 1]
+        served.change_files("sync")
+        assert "warm" not in (photo_folder / "0.png.xmp").read_text()
+
         command("suggest", photo_folder, "--ignore_tags=cold")
         until(lambda: not served.get(view="tag", tag="cold")["tag"]["learns"])
 

@@ -21,9 +21,10 @@ from tagjax.library.catalogue.records import Outcome, Step, Suggestion
 from tagjax.library.learning import features, places, search, suggesting, supervision
 from tagjax.library.review.photos import Photos
 from tagjax.library.review.ranker import Ranker, Ranking
+from tagjax.reports.wording import counted
 
 _COMMANDS_ONLY = ("undone", "removed", "applied")  # Kinds of step.
-_BACKUP_SECONDS = 300
+_BACKUP_SECONDS, _RETRY_SECONDS = 300, 10
 # While a page is open and nobody is answering, the files are read again after so many seconds, or
 # after so many times as long as reading them takes.
 _RESCAN_SECONDS, _RESCAN_RATIO = 3, 20
@@ -135,14 +136,14 @@ class Session:
         """Until `close`, follows the files and other commands, embeds the rest, and backs up."""
         scanned, pause = time.monotonic(), float(_RESCAN_SECONDS)
         while True:
-            is_asked = self._wake.wait(1)  # Windows cannot interrupt an endless wait.
+            is_asked = self._wake.wait(_RETRY_SECONDS if self.problem else 1)
             self._wake.clear()
             if self._is_stopped:
                 return
             started = time.monotonic()
             is_idle = self.looked_at > scanned and started > max(scanned, self._answered) + pause
             try:
-                if is_asked or is_idle or self._is_behind():
+                if is_asked or is_idle or self.problem or self._is_behind():
                     library, scanned = self.rescan(), time.monotonic()
                     pause = max(_RESCAN_SECONDS, _RESCAN_RATIO * (scanned - started))
                     self._follow(library)
@@ -250,8 +251,8 @@ def _load(library: Library, earlier: Snapshot | None = None) -> tuple[Photos, St
     """The features that the last `suggest` used, and its results."""
     catalogue, learns = library.catalogue, _learns(library)
     outcome = catalogue.facts().outcome
-    was = earlier.stored.outcome if earlier else None
-    if earlier and was and (was.inputs, was.waiting) == (outcome.inputs, outcome.waiting):
+    was = earlier and (earlier.stored.outcome.inputs, earlier.stored.outcome.waiting)
+    if earlier and was == (outcome.inputs, outcome.waiting):
         photos = earlier.photos
     else:
         # With another library's model, the features are only for searching, so they are its own.
@@ -293,8 +294,10 @@ def _as_step(sent: _Sent, now: Snapshot) -> tuple[Step, list[str]]:
         pairs = zip(ids, tags, strict=True)
         kept = [(x, y) for x, y in pairs if x in known and (x, library.state.key(y)) not in closed]
         ids, tags = [x for x, _ in kept], tuple(y for _, y in kept)
-    step = Step(sent.id, sent.kind, tuple(x for x in ids if x in known), tags, sent.refs, True)
-    return step, [f"An answer was about {lost:,} photos that this library lacks."] * bool(lost)
+    step = Step(sent.id, sent.kind, tuple(x for x in ids if x in known), tags, sent.refs)
+    return step, [f"An answer was about {counted(lost, 'photo')} that this library lacks."] * bool(
+        lost
+    )
 
 
 def _warnings(step: Step, now: Snapshot) -> list[str]:

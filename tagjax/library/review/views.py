@@ -6,7 +6,7 @@ Images are given by their ids, and tags by their names.
 import collections
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ _FLOOR = 0.1  # That from which a photo lists a suggestion.
 _QUESTIONS, _RESULTS, _SUGGESTIONS, _PROPOSALS, _EXAMPLES = 96, 120, 8, 100, 18
 # An update takes milliseconds, so this spares the page a ranking that is about to be replaced.
 _PATIENCE = 0.25
+_VIEWS = ("home", "albums", "album", "tag", "search", "vocabulary", "doubtful")
 
 
 class Views:
@@ -70,8 +71,9 @@ class Views:
             "doubts": page.doubts(),
             "finished": list(now.library.state.finished),
             "suggestions": page.suggestions(near),
-            asked.get("view", ""): _VIEWS.get(asked.get("view", ""), lambda _: None)(page),
         }
+        if (view := asked.get("view")) in _VIEWS:
+            reply[view] = getattr(page, view)()
         if now.photos.edition != asked.get("edition"):
             reply["listing"] = now.photos.listing
         return reply | page.pairs(key, set(near))
@@ -258,7 +260,7 @@ class _Page:
     def _proposals(self) -> list[Json]:
         known, index = self.known, self.photos.index
         columns = [column for column, rows in enumerate(known.in_files) if len(rows)]
-        if not (columns and known.vocabulary):
+        if not columns:
             return []
         names, rows = [known.vocabulary[x] for x in columns], [known.in_files[x] for x in columns]
         pairs = np.concatenate(rows), np.repeat(np.arange(len(rows)), [*map(len, rows)])
@@ -273,24 +275,18 @@ class _Page:
         ]
 
 
-_VIEWS: dict[str, Callable[[_Page], object]] = {
-    name: getattr(_Page, name)
-    for name in ("home", "albums", "album", "tag", "search", "vocabulary", "doubtful")
-}
-
-
 def _counts(
     now: Snapshot, name: str, ranking: Ranking, kinds: Mapping[str, int], files: int
 ) -> Json:
     state, key = now.library.state, collect.tag_key(name)
+    is_named = key in state.new_tags or key in now.parts or kinds["yes"] > 0
     least = _LIKELY if now.learns else 0  # Fixed suggestions have passed a threshold already.
     return {kind: kinds[kind] for kind in ("yes", "no", "bulk")} | {
         "name": name,
         "files": files,
         "likely": int(np.count_nonzero(_open(now, key, ranking)[1] >= least)),
         "ignored": key in state.ignored,
-        "started": not files
-        and bool(key in state.new_tags or kinds["yes"] or name in state.merges.values()),
+        "started": is_named and not files,
     }
 
 
