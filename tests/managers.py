@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import time
@@ -15,7 +16,9 @@ from tagjax.io.texts import legible
 from tests.libraries import exiftool, fill
 
 needs_darktable = pytest.mark.skipif(not shutil.which("darktable-cli"), reason="needs darktable")
-needs_digikam = pytest.mark.skipif(not shutil.which("digikam"), reason="needs digiKam")
+needs_digikam = pytest.mark.skipif(
+    not (shutil.which("digikam") and shutil.which("xvfb-run")), reason="needs digiKam and Xvfb"
+)
 needs_exiv2 = pytest.mark.skipif(not shutil.which("exiv2"), reason="needs Exiv2")
 _DARKTABLE_FIELDS = ("creator", "publisher", "title", "description", "rights")
 _DATES = ("SubSecDateTimeOriginal", "SubSecCreateDate", "DateTimeOriginal", "CreateDate")
@@ -68,20 +71,21 @@ def digikam(work, images):
     settings += ["[Database Settings]", "Database Type=QSQLITE"]
     fill(home, {"digikamrc": "\n".join([*settings, *(f"Database {x}={home}/" for x in names), ""])})
     places = dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"), str(home))
-    more = {"QT_QPA_PLATFORM": "offscreen", "QTWEBENGINE_DISABLE_SANDBOX": "1"}
+    variables = os.environ | places | {"QTWEBENGINE_DISABLE_SANDBOX": "1"}
 
     def rows(query, *values):
         with contextlib.closing(sqlite3.connect(home / "digikam4.db")) as database, database:
             return database.execute(query, values).fetchall()
 
     def run_until(query):
-        with subprocess.Popen(["digikam"], env=os.environ | places | more) as process:
+        program = ["xvfb-run", "-a", "digikam"]
+        with subprocess.Popen(program, env=variables, start_new_session=True) as process:
             for _ in range(120):
                 time.sleep(0.5)
                 with contextlib.suppress(sqlite3.OperationalError):
                     if rows(query):
                         break
-            process.kill()
+            os.killpg(process.pid, signal.SIGTERM)
 
     run_until("SELECT 1 FROM Settings WHERE keyword = 'Locale'")  # It has made its database.
     root = f"volumeid:?path={work}"

@@ -44,7 +44,7 @@ class Release(NamedTuple):
             if not (folder / name).is_file():
                 raise InputError(f"There is no {name} in {folder}; fetch it from {address}.")
             return folder / name
-        import huggingface_hub
+        import huggingface_hub.constants
 
         cached = huggingface_hub.try_to_load_from_cache(
             self.repository, name, revision=self.revision
@@ -56,9 +56,12 @@ class Release(NamedTuple):
                 huggingface_hub.hf_hub_download(self.repository, name, revision=self.revision)
             )
         except Exception as error:  # The hub's client raises its HTTP library's errors as well.
+            cause = f"Could not download {self.repository} ({type(error).__name__}). Fetch"
+            if (hub := huggingface_hub.constants).HF_HUB_OFFLINE:
+                cause = f"{name} of {self.repository} is not in {hub.HF_HUB_CACHE}, and "
+                cause += "HF_HUB_OFFLINE forbids a download. Unset that, or fetch"
             raise InputError(
-                f"Could not download {self.repository} ({type(error).__name__}). Fetch {address} "
-                "into a folder, and give that folder as `weights`."
+                f"{cause} {address} into a folder, and give that folder as `weights`."
             ) from error
 
 

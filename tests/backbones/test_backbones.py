@@ -86,7 +86,7 @@ def test_bad_weights_are_named(name, data, message, photo_folder, tmp_path):
 def test_a_failed_download_says_what_to_fetch(photo_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(tagjax.InputError, match=r"Could not download facebook/dinov2-small.*Fetch"):
+    with pytest.raises(tagjax.InputError, match=r"dinov2-small is not in.*OFFLINE.*fetch"):
         tagjax.embed(tagjax.read(photo_folder))
 
 

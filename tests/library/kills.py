@@ -2,9 +2,10 @@
 
 python -m tests.library.kills [KILLS]
 
-Each run is a forked child that imports an earlier release's DIR, answers, applies or undoes. It
-gets SIGKILL just before a randomly chosen write, rename, deletion or SQL statement that writes, or
-a moment after that, which also lands inside SQLite's commits.
+Each run is a forked child that imports an earlier release's DIR, answers, applies to sidecars or
+into the JPEGs, renames a tag, or undoes. It gets SIGKILL just before a randomly chosen write,
+rename, deletion or SQL statement that writes, or a moment after that, which also lands inside
+SQLite's commits.
 """
 
 import base64
@@ -26,14 +27,18 @@ from pathlib import Path
 from PIL import Image
 
 from tagjax import types
-from tagjax.io.photos import folders
+from tagjax.io.photos import fingerprints, folders
 from tagjax.library import cache
+from tagjax.library.catalogue import opening
+from tagjax.library.writing import upkeep
 from tagjax.library.writing.formats import keyword_lists
+from tests.libraries import tags_of
 from tests.library import owner
 
 _FOLDERS, _IMAGES = 4, 4
 _MARK = ".number"  # A hidden file in each folder, by which the checks know it under any name.
 _MOST_WRITES = {"import": 140, "answer": 110, "apply": 200, "undo": 120}  # About a whole run's.
+_MOST_WRITES |= {"embed": 220, "rename": 70}
 
 
 class Library:
@@ -107,6 +112,13 @@ class Library:
                 owner.answer(self.out, "no", [image], tag := self._chance.randbytes(4).hex())
                 with self._log.open("a") as file:
                     file.write(json.dumps([*self._place(image), tag]) + "\n")
+        elif name == "embed":
+            owner.apply(self.out, to="embedded")
+        elif name == "rename":
+            to = self._chance.choice([None, "embedded"])
+            with opening.opened(self.out) as library:
+                if "inside" in library.spellings:
+                    upkeep.rename(library, {"inside": "within"}, to=to)
         else:
             {"import": owner.answers, "apply": owner.apply, "undo": owner.undo}[name](self.out)
 
@@ -116,11 +128,13 @@ class Library:
         return {self._place(path): path.read_bytes() for path in paths}
 
     def tags(self):
-        """Each tag, with its image's folder's number and name."""
+        """Each tag by its first name, with its image's folder's number and name."""
         collection = folders.read_folder(self.photos)
         assert not collection.problems, collection.problems
         rows = zip(collection.images, types.names(collection), strict=True)
-        return {(*self._place(image), tag) for image, tags in rows for tag in tags}
+        return {
+            (*self._place(x), tag.replace("within", "inside")) for x, tags in rows for tag in tags
+        }
 
     def rename(self):
         """Gives a folder a new name, perhaps further down, and half the time its old one away."""
@@ -132,16 +146,19 @@ class Library:
             second.rename(first)
 
     def check_files(self):
-        """No file is gone, no image has changed, and each has its own tags and no other's."""
+        """No file is gone, no pixel has changed, and each has its own tags and no other's."""
         now = self.files()
-        assert all(now[x] == data or x[1].endswith(".xmp") for x, data in self.files_before.items())
+        for place, data in self.files_before.items():
+            is_same = fingerprints.take(now[place]).pixels == fingerprints.take(data).pixels
+            assert is_same or place[1].endswith(".xmp")
         assert self.tags_before <= self.tags() <= self.tags_after
 
     def check_answers(self):
         """Every answer that was acknowledged is there, on its own image."""
         self.answers |= {(*json.loads(x),): "no" for x in self._log.read_text().splitlines()}
         found = {(*self._place(x), tag): y for (x, tag), y in owner.answers(self.out).items()}
-        assert self.answers.items() <= found.items() and set(found.values()) == {"no"}, found
+        kinds = {kind for place, kind in found.items() if place[2] != "inside"}  # It is renamed.
+        assert self.answers.items() <= found.items() and kinds == {"no"}, found
 
     def _place(self, name):
         path = self.photos / name
@@ -190,7 +207,7 @@ def run(work, kills, seed=0):
         folder = work / str(counts["rounds"])
         os.environ["TAGJAX_CACHE_DIR"] = os.environ["TAGJAX_CATALOGUE_DIR"] = str(folder / "own")
         library = Library(folder, chance)
-        for step in ["import", "import", *chance.choices(["answer", "apply", "undo"], k=6)]:
+        for step in ["import", "import", *chance.choices([*_MOST_WRITES][1:], k=6)]:
             if sum(counts[each] for each in _MOST_WRITES) < kills:
                 if step == "undo" and chance.random() < 0.7:
                     owner.apply(library.out)  # So that most undos have much to do.
@@ -205,6 +222,7 @@ def run(work, kills, seed=0):
         while "nothing" not in (report := owner.undo(library.out)).lines[0]:
             assert not report.problems, report.problems
         assert library.files() == library.files_before
+        assert owner.shown(library.out) == tags_of(library.photos)  # None counts as deleted.
         library.check_answers()
     return dict(counts)
 

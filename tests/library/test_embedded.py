@@ -1,10 +1,8 @@
 """Keywords written into JPEGs, as ExifTool and Exiv2 judge them."""
 
 import json
-import os
 import struct
 import subprocess
-from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -26,7 +24,6 @@ from tests.libraries import (
 from tests.library.owner import apply, catalogue_of, shown, store, undo
 from tests.managers import needs_exiv2
 
-CAMERAS = Path(os.environ.get("TAGJAX_DATA_DIR", "none"), "cameras")
 NEW = ["Places|Zürich", "東京"]
 VIDEO = (
     b"\0\0\0\x14ftypisom\0\0\0\0isom" + struct.pack(">I4s", 5128, b"mdat") + bytes(range(256)) * 20
@@ -82,14 +79,10 @@ def described(folder):
 @needs_exiftool
 @needs_exiv2
 @pytest.mark.parametrize("kind", ["generated", "cameras"])
-def test_only_the_keywords_change_and_undo_restores_every_byte(photos, kind):
-    files = (
-        generated()
-        if kind == "generated"
-        else {x.name: x.read_bytes() for x in CAMERAS.glob("*.jpg")}
-    )
-    if not files:
-        pytest.skip("needs real JPEGs in cameras/ in TAGJAX_DATA_DIR")
+def test_only_the_keywords_change_and_undo_restores_every_byte(photos, real_data, kind):
+    files = generated()
+    if kind == "cameras":
+        files = {path.name: path.read_bytes() for path in real_data("cameras").glob("*.jpg")}
     own, (before, warned) = tags_of(fill(photos, files)), described(photos)
     report = apply(store(photos, [(x, tag, 1) for x in files for tag in NEW]), to="embedded")
     assert not report.problems and snapshot(photos).keys() == files.keys()

@@ -136,9 +136,9 @@ def test_darktable_shows_all_that_it_did(work):
 @managers.needs_digikam
 def test_digikam_shows_all_that_it_did(work):
     shown = managers.digikam(work, 2 * (len(INSIDE) + 4))
+    assert shown["before/through.jpg"]["tags"] == {"People|Anna"}
     gained = check_nothing_is_hidden(shown)
     assert shown["after/acdsee.jpg"]["tags"] == {"Pets|Rex", *NEW} and not gained["deleted.jpg"]
-    assert shown["before/through.jpg"]["tags"] == {"People|Anna"}
 
 
 def test_immichs_rule_shows_all_that_it_did(work):

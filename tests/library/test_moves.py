@@ -275,4 +275,4 @@ def test_real_kills_with_renames_in_between_lose_nothing():
     done = subprocess.run(command, cwd=FIXTURES.parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
-    assert sum(counts.get(step, 0) for step in ("import", "answer", "apply", "undo")) == 12
+    assert sum(counts.values()) - counts["rounds"] - counts["renames"] == 12

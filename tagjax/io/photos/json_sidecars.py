@@ -29,7 +29,9 @@ def match(folder: Path, images: Sequence[str], others: Sequence[str]) -> dict[st
         image, dot, ending = start.rpartition(".")
         files[(image if dot and _ENDING.startswith(dot + ending) else start) + counter].append(name)
         if len(start + counter) >= _LONGEST:  # Only its title tells whose it is.
-            files[_normal(str(_peek(folder / name).get("title"))) + counter].append(name)
+            title = _normal(str(_peek(folder / name).get("title")))
+            files[title + counter].append(name)
+            files[f"/{title}"].append(name)  # The counter may be of names that were cut alike.
     if not files:
         return {}
     found, by_stem = {}, dict[str, list[str]]()
@@ -37,7 +39,7 @@ def match(folder: Path, images: Sequence[str], others: Sequence[str]) -> dict[st
     for name in images:
         stem, _, suffix = (whole := _normal(name)).rpartition(".")
         original, counter = _split_counter(stem)  # `a(1).jpg` has `a.jpg(1).json`.
-        keys = [whole, f"{original}.{suffix}{counter}", stem]
+        keys = [whole, f"{original}.{suffix}{counter}", stem, f"/{whole}"]
         if starts[whole[:_LONGEST]] == 1:
             keys += [f"{original}.{suffix}"[:_LONGEST] + counter, whole[:_LONGEST]]
         found[name] = next((files[key] for key in keys if key in files), [])

@@ -7,9 +7,11 @@ from tagjax.io.photos import folders
 from tagjax.library.catalogue.records import Image
 
 _Clue = Callable[[Image], Hashable]
-# The surest first. Copies share their pixels, so they go by their files' numbers or their names.
+# The surest first. Copies share their pixels, so they go by their files' numbers, by their
+# folders' numbers, which outlast a file's being written again, or by their names.
 _BY_PIXELS: tuple[_Clue, ...] = (
     lambda x: x.digest and x.stamp and (x.digest, *x.stamp.split()[:3]),
+    lambda x: x.digest and x.folder.strip("0") and (x.digest, x.folder, x.name.rpartition("/")[2]),
     lambda x: x.digest and (x.digest, x.name),
     lambda x: x.digest and (x.digest, *x.name.split("/")[-2:]),
     lambda x: x.digest and (x.digest, x.name.rpartition("/")[2]),

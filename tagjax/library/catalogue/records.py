@@ -62,6 +62,7 @@ class Image(msgspec.Struct, gc=False):
     problems: tuple[str, ...] = ()  # What was skipped or salvaged in reading its tags.
     captions: tuple[str, ...] = ()  # Its text files that hold no tags.
     memory: Memory = Memory()
+    folder: str = ""  # The number of its folder on the disk.
 
 
 class Step(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -96,7 +96,8 @@ def _with_pixels(root: Path, names: Sequence[str], at: dict[str, Image]) -> list
         def read(row: int) -> Image:
             path = root / names[row]
             fingerprint = cached[row] or cache.take_fingerprint(path)
-            image = replace(found[row], stamp=stamps[row], fingerprint=fingerprint)
+            folder = cache.stamp(path.parent).partition(" ")[0]
+            image = replace(found[row], stamp=stamps[row], fingerprint=fingerprint, folder=folder)
             return replace(image, digest=cache.digest_of(fingerprint) or image.digest)
 
         try:

@@ -16,7 +16,7 @@ CREATE TABLE images (
     is_present INTEGER NOT NULL,
     fingerprint BLOB NOT NULL,
     files_stamp TEXT NOT NULL,
-    contents TEXT NOT NULL  -- JSON: its tags, camera fields, problems, captions and memory.
+    contents TEXT NOT NULL  -- JSON: its tags, camera fields, problems, captions, memory and folder.
 );
 
 -- What the owner has said. It only grows, and the answers are its replay.

@@ -27,7 +27,7 @@ from tagjax.library.catalogue.records import (
     Written,
 )
 
-_Contents = tuple[tuple[str, ...], dict[str, Any], tuple[str, ...], tuple[str, ...], Memory]
+_Contents = tuple[tuple[str, ...], dict[str, Any], tuple[str, ...], tuple[str, ...], Memory, str]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 

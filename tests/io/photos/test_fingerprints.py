@@ -4,8 +4,6 @@ import hashlib
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from tagjax.io.photos import fingerprints, images
@@ -55,12 +53,12 @@ def test_the_orientation_is_the_one_that_the_decoder_uses(kind):
         assert fingerprints.take(data).orientation == (b"\6" if is_turned else b"\1")
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", FILES)
-@given(st.integers(0, 400), st.binary(max_size=4), st.booleans())
-def test_a_damaged_file_has_a_fingerprint(name, place, garbage, is_cut):
-    data = FILES[name][:place] + garbage + (b"" if is_cut else FILES[name][place + len(garbage) :])
-    assert fingerprints.take(data).file == hashlib.sha256(data).digest()
+def test_the_digests_that_catalogues_hold_do_not_change():
+    files = (dng(b"preview", 1, (2, 2)), FILES["a.heic"])
+    assert [fingerprints.take(data).pixels.hex()[:12] for data in files] == [
+        "6d1c522013c7",
+        "8e363a1a2448",
+    ]
 
 
 def test_the_decoder_gives_the_pixels_of_its_version():

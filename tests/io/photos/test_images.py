@@ -10,7 +10,7 @@ import types
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 
 import tagjax
 from tagjax.io.photos import images
@@ -154,6 +154,35 @@ def test_a_vulnerable_heic_decoder_is_warned_of(monkeypatch, recwarn, version, w
     plugin = types.SimpleNamespace(register_heif_opener=list, libheif_version=lambda: version)
     monkeypatch.setitem(sys.modules, "pillow_heif", plugin)
     assert images._register_heic.__wrapped__() and len(recwarn) == warnings
+
+
+def linear_profile(space):
+    """An ICC profile with sRGB's primaries and no gamma, in which 128 is sRGB's 188."""
+    white, line = b"XYZ \0\0\0\0" + struct.pack(">3i", 63190, 65536, 54061), b"curv" + bytes(8)
+    primaries = {b"r": (28578, 14581, 912), b"g": (25241, 46981, 6362), b"b": (9376, 3972, 46799)}
+    tags = {b"wtpt": white, b"kTRC": line} | {x + b"TRC": line for x in primaries}
+    tags |= {x + b"XYZ": white[:8] + struct.pack(">3i", *primaries[x]) for x in primaries}
+    table, data = struct.pack(">I", len(tags)), b""
+    for name, value in tags.items():
+        table += struct.pack(">4sII", name, 132 + 12 * len(tags) + len(data), len(value))
+        data += value
+    header = 128 + len(table + data), 0x02100000, b"mntr" + space + b"XYZ ", b"acsp"
+    return struct.pack(">I4xI12s12x4s88x", *header) + table + data
+
+
+@pytest.mark.parametrize(
+    "form", ["JPEG RGB", "JPEG L", "PNG RGBA", "PNG P", "TIFF RGB", "WEBP RGB"]
+)
+def test_a_colour_profile_is_applied_and_srgb_changes_nothing(form):
+    kind, mode = form.split()
+
+    def decoded(profile):  # It may have kept the name of the RAW file that it was made from.
+        image = Image.new("RGB", (8, 8), (128,) * 3).convert(mode, palette=Image.Palette.ADAPTIVE)
+        return images.decode(saved(image, kind, icc_profile=profile), "a.dng" * (kind != "TIFF"), 8)
+
+    assert np.allclose(decoded(linear_profile(b"GRAY" if mode == "L" else b"RGB ")), 188, atol=2)
+    standard = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    assert decoded(standard).tobytes() == decoded(b"damaged").tobytes() == decoded(b"").tobytes()
 
 
 def test_a_missing_extra_is_named(monkeypatch):

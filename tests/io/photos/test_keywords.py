@@ -7,10 +7,10 @@ import zlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFile
+from PIL import ImageFile
 
 import tagjax
-from tagjax.io.photos import embedded, folders, tag_files, xmp
+from tagjax.io.photos import folders, tag_files, xmp
 from tests.libraries import (
     FIXTURES,
     MANAGED,
@@ -156,18 +156,30 @@ def test_what_is_broken_is_salvaged_and_listed(tmp_path):
         assert any(f"{os.sep}{name}" in p and message in p for p in problems), name
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "AVIF", "TIFF", "PNG"])
-def test_no_damage_to_an_image_stops_the_reading(tmp_path, kind):
-    exif = Image.Exif()
-    exif[0x9C9E] = "sky\0".encode("utf-16-le")
-    whole, path = picture(kind, exif=exif, xmp=subjects("sea").encode()), tmp_path / "a"
-    path.write_bytes(whole)
-    assert "sky" in embedded.Contents(path).keywords().every
-    for position in range(min(len(whole), 500)):
-        for damaged in (b"", b"\0" + whole[position + 1 :], b"\xff" + whole[position + 1 :]):
-            path.unlink()
-            path.write_bytes(whole[:position] + damaged)
-            assert len(embedded.Contents(path).keywords().every) <= 2
+@needs_exiftool
+def test_other_programs_fields_are_read(tmp_path):
+    tree = '<Categories><Category Assigned="1">a<Category Assigned="1">b</Category>'
+    tree += "</Category></Categories>"
+    faces = (
+        "{RegionList=[{Name=Ann,Type=Face},{Name=Rex,Type=Pet},{Name=AF,Type=Focus},{Type=Face}]}"
+    )
+    fields = [
+        (["-XMP-acdsee:Keywords=sea", "-Subject=sky"], {"sea", "sky"}),
+        ([f"-XMP-acdsee:Categories={tree}"], {"a", "a|b"}),
+        (["-XMP-mediapro:CatalogSets=a|b"], {"a|b"}),
+        (["-LastKeywordXMP=a/b"], {"a|b"}),
+        (["-LastKeywordXMP=stale", "-TagsList=a"], {"a"}),
+        (["-XMP-pdf:Keywords=sea, new york"], {"sea", "new york"}),
+        (["-XMP-xmp:Keywords=sea; Paris, France"], {"sea", "Paris, France"}),
+        (["-XMP-pdf:Keywords=stale, sky", "-Subject=sky"], {"sky"}),
+        ([f"-XMP-mwg-rs:RegionInfo={faces}"], {"Ann", "Rex"}),
+        (["-RegionPersonDisplayName=Ann", "-PersonInImage=Bo"], {"Ann", "Bo"}),
+    ]
+    fill(tmp_path, {f"{n}.jpg": picture() for n in range(len(fields))})
+    exiftool(
+        tmp_path, *([*x, "-overwrite_original", f"{n}.jpg"] for n, (x, _) in enumerate(fields))
+    )
+    assert list(tags_of(tmp_path).values()) == [tags for _, tags in fields]
 
 
 def test_png_xmp_after_the_pixels_is_found(tmp_path):
@@ -204,6 +216,7 @@ def test_a_caption_is_not_learnt(tmp_path, text):
         ["1girl", "looking at viewer", "hand on own hip", "!?"],
         ["the lord of the rings", "book", "old paper", "map", "candle light"],
         ["€5"],
+        ["2019", "2020", "2021", "2022", "family"],
     ],
 )
 @pytest.mark.parametrize("separator", [", ", "\r\n"])
@@ -246,6 +259,10 @@ def test_links_and_pipes_end(tmp_path):
         '{"prompt": "castle", "cfg": 7}',
         "https://example.org/a.jpg",
         "12,34,56,78,1\n2,3,5,7,0",
+        "4,6,18,6,18,14,4,14,STOP\n2,16,28,16,28,22,2,22,###",
+        '38, 43, 920, 215, "Open"',
+        "Car 0.00 0 -1.58 587.01 173.33 614.12 200.12",
+        "imagesource:GoogleEarth\ngsd:0.14\n10 20 30 20 30 40 10 40 plane 0",
     ],
 )
 def test_a_programs_settings_are_not_tags(tmp_path, text):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import tagjax
-from tagjax.io.photos import sidecars
+from tagjax.io.photos import sidecars, xmp
 from tagjax.library.writing.formats.naming import Naming
 from tests.libraries import fill, picture, subjects, tags_of
 
@@ -64,12 +64,36 @@ def test_takeouts_json_files_are_found_under_all_their_names(tmp_path):
         "d(1).jpg": "d(1).jpg.json",
         "e.heic": "e.json",
         f"{long}.jpg": f"{long[:46]}.json",
+        f"{long[2:40]} (17).jpg": f"{long[2:40]} (17).jp.json",
+        f"{long[3:44]} (17).jpg": f"{long[3:44]} (17).json",
+        f"{long[4:]}1.jpg": f"{long[4:50]}.json",
+        f"{long[4:]}2.jpg": f"{long[4:50]}(1).json",
+        "773.jpg": "773.supplemental-metadata.json",
     }
     for image, name in files.items():
-        fill(tmp_path, {image: b"", name: json.dumps({"people": [{"name": image}]})})
-    fill(tmp_path, {"a-edited.jpg": b"", "f.jpg": b"", "f.mp4.json": '{"tags": ["video"]}'})
-    expected = {image: {image} for image in files}
-    assert tags_of(tmp_path) == expected | {"a-edited.jpg": {"a.jpg"}, "f.jpg": set()}
+        record = {"title": image, "people": [{"name": image}], "photoTakenTime": {}}
+        fill(tmp_path, {image: b"", name: json.dumps(record)})
+    copies = {"a-edited.jpg": "a.jpg", "a-bewerkt(1).jpg": "a(1).jpg", "e-編集済み.jpg": "e.heic"}
+    copies |= {"d(1)-editat.jpg": "d(1).jpg", "773-edited.jpg": "773.jpg"}
+    copies |= {f"{long}-edited.jpg": f"{long}.jpg"}
+    others = {"f.jpg": b"", "a-2.jpg": b"", "g-night.jpg": b""}
+    fill(tmp_path, dict.fromkeys(copies, b"") | others | {"f.mp4.json": '{"tags": ["video"]}'})
+    fill(tmp_path, {"g.jpg.json": '{"tags": ["day"]}'})
+    expected = {image: {image} for image in files} | {x: {copies[x]} for x in copies}
+    assert tags_of(tmp_path) == expected | {name: set() for name in others}
+
+
+def test_darktables_duplicates_and_captions_by_other_names_are_read(tmp_path):
+    def version(tag, source):
+        attributes = f'xmlns:darktable="{xmp.DARKTABLE_NAMESPACE}" ps:DerivedFrom="{source}"'
+        return describing(attributes).replace("gig", tag)
+
+    files = dict.fromkeys(["a.jpg", "b.jpg", "b_01.jpg", "c.nef"], b"") | {"c.caption": "sea, sky"}
+    files |= {"a_01.jpg.xmp": version("one", "a.jpg"), "a_02.jpg.xmp": version("x", "a_02.jpg")}
+    files |= {"a_03.jpg.xmp": subjects("x"), "b_01.jpg.xmp": version("own", "b_01.jpg")}
+    files |= {"c_12.nef.xmp": version("two", "c.nef")}
+    expected = [{"one"}, set(), {"own"}, {"two", "sea", "sky"}]
+    assert list(tags_of(fill(tmp_path, files)).values()) == expected
 
 
 @pytest.mark.parametrize(

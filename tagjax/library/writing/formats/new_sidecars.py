@@ -58,7 +58,7 @@ def of_image(image: embedded.Contents) -> list[etree._Element]:
     """The properties that an image's file passes on, the most trusted first."""
     is_raw = image.path.suffix.lower() in images.RAW_SUFFIXES
     found = [x for x in of_packets(image.packets, is_raw) if not _is_in_exif(x, image.exif)]
-    return found + list(_equivalents(image))
+    return [x for x in found if not image.problems or _is_whole(x)] + list(_equivalents(image))
 
 
 def packet(properties: Sequence[etree._Element], lists: Mapping[Property, list[str]]) -> str:
@@ -104,6 +104,13 @@ def of_packets(roots: list[etree._Element], keeps_edits: bool = False) -> Iterat
             is_syntax = not space or space.startswith("http://www.w3.org/")
             if not (is_edit or is_layout or is_syntax or element.tag in xmp.LISTS):
                 yield element
+
+
+def _is_whole(element: etree._Element) -> bool:
+    """What was salvaged from a broken packet may not be XML."""
+    with contextlib.suppress(etree.XMLSyntaxError):
+        return etree.fromstring(etree.tostring(element, with_tail=False)) is not None
+    return False
 
 
 def _is_in_exif(element: etree._Element, exif: dict[str, str]) -> bool:
