@@ -140,3 +140,5 @@ def test_a_copy_of_the_library_knows_what_was_deleted(applied, photos):
     shown(photos)
     copy = shutil.copytree(photos, photos.with_name("copy"))
     assert shown(copy)["a.jpg"] == {"cat", "new"} and "dog" in tags_of(copy)["a.jpg"]
+    older = fill(photos.with_name("older"), snapshot(photos) | {"a.jpg.xmp": subjects("dog")})
+    assert shown(older)["a.jpg"] == {"cat", "dog"}

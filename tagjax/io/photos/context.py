@@ -97,7 +97,7 @@ def camera_fields(photo: sidecars.Photo) -> dict[str, Any]:
     A sidecar has what the owner corrected, so it comes first; then EXIF, the image's XMP and IPTC,
     and Google Takeout's record.
     """
-    inside = embedded.Contents(photo.folder / photo.images[0])
+    inside = embedded.Contents(photo.folder / photo.images[0], is_brief=False)
     beside = xmp.values(*(x for name in photo.named("xmp") for x in photo.packets(name, [])))
     exif, in_xmp = inside.exif, xmp.values(*inside.packets)
     in_iptc = b" ".join(x for n in (55, 60) for x in inside.iptc.others.get(n, ())).decode("latin")

@@ -17,9 +17,9 @@ _IN_TIFF = {700: "XMP", 33723: "IPTC", 34377: "Photoshop"}
 class Contents:
     """What a file holds. A damaged block is one of its `problems`, and spoils no other."""
 
-    def __init__(self, path: Path, data: bytes | None = None) -> None:
-        """Reads the file, unless its `data` is given."""
-        self.path, self.problems = path, list[str]()
+    def __init__(self, path: Path, data: bytes | None = None, is_brief: bool = True) -> None:
+        """Reads the file, or its `data`. Brief EXIF has only the keywords and the orientation."""
+        self.path, self.problems, self._is_brief = path, list[str](), is_brief
         self.packets, self.iptc, self.exif = list[etree._Element](), iptc.Record(), dict[str, str]()
         if data is None and not collect.is_file(path):
             return
@@ -37,6 +37,8 @@ class Contents:
     def keywords(self, beside: Sequence[str] = ()) -> xmp.Held:
         """`beside` are the photo's other keywords, of which IPTC may hold garbled copies."""
         held, windows = xmp.held(*self.packets), self.exif.get("XPKeywords", "").split(";")
+        if not self.iptc.values:
+            return held._replace(every=xmp.usable([*held.every, *windows]))
         others = [*beside, *windows]
         every = iptc.reconcile(self.iptc, list(held.every), others, self.path, self.problems)
         in_iptc = iptc.reconcile(self.iptc, [], [*others, *held.every], self.path, [])
@@ -60,6 +62,6 @@ class Contents:
     def _add_tiff(self, file: BinaryIO) -> None:
         reader = tiff.Reader(file)
         fields, _ = reader.directory(reader.first)
-        self.exif = reader.exif(fields) | self.exif
+        self.exif = reader.exif(fields, self._is_brief) | self.exif
         for tag in filter(fields.__contains__, _IN_TIFF):
             self._add(_IN_TIFF[tag], reader.data(fields[tag]))

@@ -18,6 +18,7 @@ DAMAGE = (ValueError, OverflowError)  # The second is an offset that no file can
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"IIRO", b"IIRS", b"IIU\0")
 _TEXTS, _RATIONALS = (2, 129), (5, 10)  # Types of field.
 _NUMBERS = {3: "H", 4: "I", 5: "II", 8: "h", 9: "i", 10: "ii", 11: "f", 12: "d", 13: "I", 16: "Q"}
+_BRIEF = ExifTags.Base.Orientation, ExifTags.Base.XPKeywords
 _WANTED = {
     *("Make", "Model", "LensModel", "DateTime", "DateTimeOriginal", "DateTimeDigitized", "Flash"),
     *("ExposureTime", "FocalLength", "FocalLengthIn35mmFilm", "ISOSpeedRatings", "Orientation"),
@@ -79,8 +80,10 @@ class Reader:
             return tuple(a / b if b else math.nan for a, b in values)
         return tuple(x for (x,) in values)
 
-    def exif(self, first: dict[int, Field]) -> dict[str, str]:
-        """The names of the tags in EXIF, with the text of those that tagjax uses."""
+    def exif(self, first: dict[int, Field], is_brief: bool) -> dict[str, str]:
+        """The names of the tags in EXIF, with the text of those that tagjax uses, or of two."""
+        if is_brief:
+            first = {tag: first[tag] for tag in _BRIEF if tag in first}
         fields = {ExifTags.TAGS.get(tag, ""): field for tag, field in first.items()}
         for pointer, names in (("ExifOffset", ExifTags.TAGS), ("GPSInfo", ExifTags.GPSTAGS)):
             with contextlib.suppress(*DAMAGE, TypeError):

@@ -234,6 +234,8 @@ def _split(entry: Entry) -> list[str]:
 
 def held(*roots: etree._Element) -> Held:
     """The keywords of some packets, less a manager's internal paths and their components."""
+    if not roots:
+        return Held()
     lists: dict[Property, list[str]] = {prop: [] for prop in (*_BY_TAG.values(), FACES)}
     has_subject = False
     for entry, tags in entries(*roots):

@@ -13,7 +13,7 @@ from tagjax.io import collect
 from tagjax.io.files import file_digest
 from tagjax.library.catalogue import finding, identity
 from tagjax.library.catalogue.finding import Known
-from tagjax.library.catalogue.records import Change, History, Image, Settings, Step
+from tagjax.library.catalogue.records import Change, History, Image, Memory, Settings, Step
 from tagjax.library.catalogue.store import Catalogue
 
 
@@ -93,9 +93,14 @@ def _of_copy(history: History, root: Path, images: Sequence[Image]) -> History:
         shared = (tuple(itertools.compress(x, kept)) for x in (step.images, step.tags))
         return replace(step, images=next(shared), tags=next(shared)) if kept else step
 
+    def own(image: Image) -> Image:
+        """Where the copy's files differ, that is no edit of the owner's."""
+        keywords = ([x[:4] for x in y.memory.files.values()] for y in (image, here[image.id]))
+        return image if next(keywords) == next(keywords) else replace(image, memory=Memory())
+
     steps = (cut(x) for x in history.steps if is_most or x.images or x.kind == "take_back")
     return History(
-        [image for image in history.images if image.id in here],
+        [own(image) for image in history.images if image.id in here],
         [
             step
             for step in steps

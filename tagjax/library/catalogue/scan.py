@@ -52,10 +52,12 @@ def scan(catalogue: Catalogue, source: Path | str, layout: layouts.Layout) -> Sc
             stamp = _files_stamp(image, photo.folder, others)
             # A problem may pass with no change to any file, and its text has a path in it.
             is_known = stamp and stamp == image.files_stamp and not image.problems
-            if not is_known or image.memory.changes != states.get(image.id, {}):
+            is_written = image.memory.changes != states.get(image.id, {})  # In its keywords alone.
+            if is_written or not is_known:
                 earlier = [*image.tags, *(x.tag for x in image.memory.deleted)]
                 read[row] = photo, folders.read_tags(photo, earlier)
-                found[row] = replace(image, files_stamp=stamp, camera=context.camera_fields(photo))
+                camera = (is_written and image.camera) or context.camera_fields(photo)
+                found[row] = replace(image, files_stamp=stamp, camera=camera)
         found = recorded(found, read)
         problems += (problem for image in found for problem in image.problems)
         captions = [path for image in found for path in image.captions]

@@ -163,23 +163,23 @@ class _Writer:
         return [tag for tag in tags if self.renames.get(tag_key(tag), tag) != tag]
 
     def _xmp(self, path: Path, data: bytes, overrules: bool) -> tuple[bytes, list[Added]]:
-        photo = self.photo
-        beside = {name: photo.packets(name, []) for name in photo.named("xmp")}
+        photo, is_new = self.photo, not data.strip()
+        beside = {name: photo.packets(name, []) for name in photo.named("xmp") if name != path.name}
         others = xmp.held(*(root for roots in beside.values() for root in roots)).every
-        inside = [embedded.Contents(photo.folder / x) for x in photo.described(path.name)]
+        described = (photo.folder / name for name in photo.described(path.name))
+        inside = [embedded.Contents(x, is_brief=not is_new) for x in described]
         properties: list[etree._Element] = []
-        if not data.strip():
+        if is_new:
             for each in (x for x in inside if x.problems):
                 collect.read_file(each.path)  # A sidecar must not hide what cannot be opened.
             hidden = (x for x in beside if inside[0].path.name in photo.described(x))
             properties += (y for x in hidden for y in new_sidecars.of_packets(beside[x]))
             properties += (x for each in inside for x in new_sidecars.of_image(each))
         held = [each.keywords([*others, *self.image.tags, *self._deleted]) for each in inside]
-        copies = (x.tag for x in self.rows if x.origin == "copied")
-        own = xmp.held(*beside.get(path.name, ())).every
-        must_list = overrules or bool(not self._removed and collect.lacking(own, copies))
+        copies = [x.tag for x in self.rows if x.origin == "copied" and not self._removed]
+        before = keyword_lists.held(data, path).every if self.renames or copies else ()
+        must_list = overrules or bool(collect.lacking(before, copies))
         setting = Setting(held, others, properties, self.rejected, self._deleted, must_list)
-        before = keyword_lists.held(data, path).every if self.renames else ()
         edited = xmp_edits.rename(data, path, self.renames) if self.renames else data
         edited, added = keyword_lists.add(edited, path, self._tags, setting)
         if any(mark in tag for tag in self._tags for mark in ",/"):
