@@ -88,6 +88,18 @@ def test_a_change_inside_the_jpeg_is_read_and_offered_to_the_sidecar(applied, ph
     assert out_of_step(photos).keys() == {"behind", "stale"}
 
 
+@pytest.mark.parametrize("to", [None, "embedded"])
+@pytest.mark.parametrize("way", ["yes", "rename"])
+def test_a_deleted_keyword_can_come_back_while_a_sidecar_still_has_it(applied, photos, way, to):
+    shown(fill(photos, {"a.jpg": jpeg("cat")}))
+    if way == "yes":
+        answer(photos, "yes", ["a.jpg"], "dog")
+        apply(photos, to=to)
+    else:
+        command("rename", photos, "new", "dog", *[f"--to={to}"] * bool(to))
+    assert "dog" in shown(photos)["a.jpg"] and not status_of(photos)["accepted"]
+
+
 @pytest.mark.parametrize(
     "files",
     [{"a.jpg": picture()}, {"a.jpg.xmp": "<broken"}, {"a.jpg.xmp": ""}],

@@ -162,6 +162,21 @@ def test_undo_puts_the_name_back_in_a_file_that_has_changed_since(photos):
     assert shown(photos) == {"a.jpg": {"dog", "mine"}, "b.jpg": {"dog", "mine"}}
 
 
+def test_the_sidecars_of_a_run_that_skipped_a_file_are_renamed_in(suggest, photos):
+    files = {"a.jpg": b"1", "b.jpg": b"2", "b.jpg.xmp": "<broken"}
+    apply(suggest(files, {"a.jpg": ["dog"], "b.jpg": ["dog"]}))
+    (photos / "b.jpg.xmp").rename(photos / "b.xmp")  # The vote on names would now go otherwise.
+    command("rename", photos, "dog", "hound")
+    assert tags_of(photos)["a.jpg"] == {"hound"}
+
+
+def test_a_table_loses_a_tag_that_was_rejected(photos):
+    source = fill(photos, {"t.csv": "image,tags\na.jpg,sea;sky\n"}) / "t.csv"
+    answer(source, "no", ["a.jpg"], "sea")
+    apply(source)
+    assert tags_of(photos / "t.completed.csv") == {"a.jpg": {"sky"}}
+
+
 def test_a_table_gets_a_new_table(photos):
     source = fill(photos, {"t.csv": "image,tags\na.jpg,sea;sky\nb.jpg,sea\n"}) / "t.csv"
     command("rename", source, "sea", "ocean")

@@ -37,7 +37,7 @@ SUFFIXES = (
 )
 _FORMATS = ("PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF")  # And JPEG.
 # Part of the feature cache's key: raise it whenever `decode` gives other pixels for the same file.
-DECODER_VERSION = 1
+DECODER_VERSION = 2
 _SAFE_LIBHEIF = "1.23.5"  # Its latest security release.
 MAX_PIXELS = 250_000_000  # A gigabyte. Phones take images of 200 million.
 _STRIP_PIXELS = 1 << 21

@@ -67,6 +67,7 @@ PEOPLE = Property("", "http://iptc.org/std/Iptc4xmpExt/2008-02-29/", "PersonInIm
 FACES = Property("mwg-rs", _MWG, "Name", "", "")
 LISTS = {x.tag: x for x in (SUBJECT, HIERARCHY, TAGS_LIST, WINDOWS, SETS, ACDSEE, CATEGORIES)} | {
     JOINED.tag: JOINED,
+    f"{{{_MICROSOFT}}}LastKeywordIPTC": Property("", _MICROSOFT, "LastKeywordIPTC", "Bag", ""),
     "{http://ns.adobe.com/xap/1.0/}Keywords": JOINED,
     WINDOWS.tag.replace("/}", "}"): WINDOWS,
     "{http://ns.microsoft.com/expressionmedia/1.0/}CatalogSets": SETS,

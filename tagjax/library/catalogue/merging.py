@@ -56,7 +56,7 @@ def merge(
     inside = _keys(tag for file in images & before.keys() for tag in before[file].every)
     deleted = {
         tag_key(x.tag): x._replace(by="") if x.by in left else x
-        for x in last.deleted
+        for x in (*last.deleted, *(x for x, change in last.lifted if change not in states))
         if x.by in now or x.by in states or x.by in left or not x.by
     }
 
@@ -74,21 +74,22 @@ def merge(
     deleted = {key: x for key, x in deleted.items() if key not in gained}
     for file in last.files.keys() - (before.keys() & now.keys()):  # Left behind, or thrown away.
         tags = last.files[file].every
-        owed = (
-            owed + lacking(reading.tags, tags)
-            if file in left
-            else lacking(lacking(ours, tags), owed)
-        )
+        if file in left:
+            owed += lacking(reading.tags, tags)
+        else:
+            owed = lacking(lacking(ours, tags), owed)
+    lifted = [x for x in last.lifted if x[1] in states and tag_key(x[0].tag) not in gained]
     for change in own:
         added = [row for row in change.added if row.origin != "removed"]
         if change.id not in states:
             owed = lacking((row.tag for row in added if row.origin != "copied"), owed)
         elif change.id not in last.changes:
-            for row in change.added:
-                deleted.setdefault(tag_key(row.tag), Deletion(row.tag, change.id, time.time()))
-            for row in added:
-                deleted.pop(tag_key(row.tag), None)
-    memory = Memory(now, (*deleted.values(),), (*lacking(deleted, owed),), dict(states))
+            back = _keys(row.tag for row in added)
+            lifted += ((deleted.pop(key), change.id) for key in sorted(back & deleted.keys()))
+            for tag in lacking(back, (row.tag for row in change.added)):
+                deleted.setdefault(tag_key(tag), Deletion(tag, change.id, time.time()))
+    owed = lacking(deleted, owed)
+    memory = Memory(now, tuple(deleted.values()), tuple(owed), dict(states), tuple(lifted))
     return (*lacking(deleted, reading.tags),), memory
 
 

@@ -45,6 +45,7 @@ class Memory(NamedTuple):
     deleted: tuple[Deletion, ...] = ()
     owed: tuple[str, ...] = ()  # To its sidecars: lost in a move, or added inside the image.
     changes: Mapping[str, str] = {}  # The states of tagjax's own, by their ids.
+    lifted: tuple[tuple[Deletion, str], ...] = ()  # Each holds again if that change is undone.
 
 
 class Image(msgspec.Struct, gc=False):

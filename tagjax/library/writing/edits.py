@@ -54,7 +54,7 @@ def of_photos(
         raise InputError(f"{library.source} has no files to put sidecars beside; use --to=csv.")
     if not (rows or renames):
         return []
-    photos = _photos(library, root)
+    photos = _photos(library, root, () if renames else rows)
     kind = "xmp" if to == "embedded" else to or _usual_kind(photos.values(), library.collection)
     naming = functools.cache(functools.partial(Naming, photos.values()))
     wanted = collections.defaultdict[int, list[Added]](list, {x: [] for x in renames})
@@ -115,8 +115,11 @@ class _Writer:
     def __post_init__(self) -> None:
         self._tags = [x.tag for x in self.rows if x.origin != "removed"]
         self._removed = [x.tag for x in self.rows if x.origin == "removed"]
-        gone = {tag_key(x.tag) for x in self.image.memory.deleted} | self.renames.keys()
-        self._deleted = gone - {tag_key(y) for x in self._tags for y in (x, tag_lists.leaf(x))}
+        gone = {tag_key(x.tag) for x in self.image.memory.deleted}
+        wanted = {tag_key(y) for x in self._tags for y in (x, tag_lists.leaf(x))}
+        self._deleted = gone | (self.renames.keys() - wanted)
+        # These come back, which the journal must say even of a file that never lost them.
+        self._revived = [tag for tag in self._tags if tag_key(tag) in gone]
 
     def edits(
         self,
@@ -125,8 +128,11 @@ class _Writer:
         is_embedded: bool,
         known: Mapping[str, str],
     ) -> list[Edit]:
-        """A rename or a removal edits the files that have the tag. If one of them cannot be edited,
-        an XMP sidecar overrules it. New tags go to all the usual sidecars."""
+        """New tags go to the usual sidecars, and a rename or a removal to the files with the tag.
+
+        If one of those cannot be edited, XMP sidecars overrule it. With `is_embedded`, a JPEG's new
+        sidecar is a spare, which is written only if the JPEG is refused.
+        """
         photo, first = self.photo, self.photo.images[0]
         files = folders.read_tags(photo, self.image.tags).files if self.renames else {}
         holders = {name for name, held in files.items() if self._changes(held.every)}
@@ -218,6 +224,7 @@ class _Writer:
         names = [name for tag in changed if (name := self.renames[tag_key(tag)])]
         kept = [tag for tag in before if tag not in changed]
         new = collect.lacking(kept, [*names, *added, *map(tag_lists.leaf, names)])
+        new += collect.lacking(new, self._revived)
         removed = collect.lacking(kept, [*changed, *overruled])
         return [Added(self.image.id, tag, "removed") for tag in removed] + [
             Added(self.image.id, tag, origins.get(tag_key(tag), "copied")) for tag in new
@@ -228,12 +235,14 @@ def _refuse_missing(path: Path, _: bytes) -> tuple[bytes, list[Added]]:
     raise InputError(f"There is no image {path} to put a sidecar beside.")
 
 
-def _photos(library: Library, root: Path) -> dict[int, sidecars.Photo]:
-    """Each image's files, less its captions and the sidecars that an unfinished run made.
+def _photos(library: Library, root: Path, rows: Iterable[Added]) -> dict[int, sidecars.Photo]:
+    """Each image's files, less its captions and the sidecars that an unfinished try at `rows` made.
 
-    Those say nothing of how the owner names sidecars, and the run may have made only some.
+    Those say nothing of how the owner names sidecars, and that run may have made only some.
     """
-    ids = {x.change for x in library.journal if not x.is_finished and not x.table}
+    tried = (library.written.get((row.image, tag_key(row.tag))) for row in rows)
+    pairs = {x[:2] for x in tried if x and not x.is_finished}
+    ids = {x.change for x in library.journal if x[:2] in pairs and not x.table}
     finder, find = places.Finder(library), sidecars.photo_finder(root)
     made = (finder.place(x) for x in library.catalogue.changes(ids=ids) if x.before is None)
     unseen = {str(path) for path in made} | {x for image in library.images for x in image.captions}

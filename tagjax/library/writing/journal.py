@@ -89,8 +89,8 @@ def write(library: Library, command: str, planned: list[Edit], dry_run: bool) ->
         after, added = edit.add(before or b"")
         if len(after) > limit:
             raise InputError(f"{edit.path} would pass the limit of {limit >> 20} MiB.")
-        # A sidecar that overrules a removed tag as it is goes in the journal too, to record that.
-        if after == (before or b"") and not any(row.origin == "removed" for row in added):
+        # A file may overrule another as it is. That goes in the journal too.
+        if after == (before or b"") and not added:
             return
         file: tuple[str, int | None, str] = str(edit.path), None, ""
         if edit.image:

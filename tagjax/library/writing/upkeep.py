@@ -8,9 +8,10 @@ from typing import Any
 
 from tagjax.errors import InputError
 from tagjax.io.collect import lacking, tag_key, tidy
+from tagjax.io.photos import xmp
 from tagjax.library import tag_lists
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Added, Image, Step
+from tagjax.library.catalogue.records import Added, Image, Origin, Step
 from tagjax.library.writing import apply, journal
 from tagjax.library.writing.journal import Report
 
@@ -73,16 +74,9 @@ def _work(
     for id_, rule in rules.items():
         image, tags = library.in_scope[id_], has[id_]
         changes = _changes(library, [*tags, *_in_any_file(image), *image.memory.owed], rule)
-        shown = {
-            tag: changes[tag] for tag in lacking([], [*tags, *image.memory.owed]) if tag in changes
-        }
+        shown = {x: changes[x] for x in lacking([], [*tags, *image.memory.owed]) if x in changes}
         work.rows.extend(Added(id_, tag, "removed") for tag in shown)
-        for old, new in shown.items():
-            was = library.written.get((id_, tag_key(old)))
-            is_given = not was or (id_, tag_key(new or "")) in library.given
-            work.rows.extend(
-                [Added(id_, new, was.origin if was and not is_given else "copied")] if new else []
-            )
+        work.rows.extend(Added(id_, y, _origin(library, id_, x, y)) for x, y in shown.items() if y)
         # A keyword that the owner has deleted, though some file has it still, gets no new name.
         kept = {tag_key(x) for x in (*tags, *filter(None, shown.values()))}
         if found := {tag_key(x): y for x, y in changes.items() if not y or tag_key(y) in kept}:
@@ -96,6 +90,12 @@ def _work(
     return work
 
 
+def _origin(library: Library, image: int, old: str, new: str) -> Origin:
+    """A tag that tagjax wrote does not become the owner's by being renamed."""
+    was = library.written.get((image, tag_key(old)))
+    return was.origin if was and (image, tag_key(new)) not in library.given else "copied"
+
+
 def _in_any_file(image: Image) -> list[str]:
     return [tag for said in image.memory.files.values() for tag in said.every]
 
@@ -107,21 +107,11 @@ def _changes(library: Library, tags: list[str], rule: _Rule) -> dict[str, str | 
         parts = layout.split(tag) if layout.separator and library.is_folder else [tag]
         if (names := list(map(rule, parts))) != parts:
             changes[tag] = (layout.separator or "").join(filter(None, names)) or None
-    ends = {
-        tag_key(tag_lists.leaf(x)): y and tag_lists.leaf(y) for x, y in changes.items() if "|" in x
-    }
-    needed = {
-        tag_key(x)
-        for tag in tags
-        if "|" in (y := changes.get(tag, tag) or "")
-        for x in y.split("|")
-    }
+    leaf = tag_lists.leaf
+    ends = {tag_key(leaf(old)): new and leaf(new) for old, new in changes.items() if "|" in old}
+    needed = xmp.components(changes.get(tag, tag) or "" for tag in tags)
     for tag in tags:
-        if (
-            "|" not in tag
-            and (new := changes.get(tag)) in tags
-            and tag_lists.leaf(new or "") == tag
-        ):
+        if (new := changes.get(tag)) and new in tags and leaf(new) == tag:
             del changes[tag]  # It is that path's end already.
         elif tag not in changes and tag_key(tag) in ends.keys() - needed:
             changes[tag] = ends[tag_key(tag)]

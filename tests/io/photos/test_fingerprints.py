@@ -70,4 +70,4 @@ def test_the_decoder_gives_the_pixels_of_its_version():
     digest = hashlib.sha256()
     for data in (saved(image, "PNG", exif=oriented(6)) for image in sources):
         digest.update(b"".join(images.decode(data, "a", side).tobytes() for side in (5, 50)))
-    assert digest.hexdigest()[:16] == {1: "aa662c1ceed4f375"}[images.DECODER_VERSION]
+    assert digest.hexdigest()[:16] == {2: "aa662c1ceed4f375"}[images.DECODER_VERSION]

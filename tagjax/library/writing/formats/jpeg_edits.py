@@ -50,15 +50,16 @@ def edit(
         name = f"The XMP in {path}"
         return keyword_lists.add(xmp_edits.rename(packet, name, renames), name, wanted, setting)[0]
 
+    def edit_resources(block: bytes) -> bytes:
+        return iptc.edit(block, [*known, *held.every], renames, flat)
+
     try:
         if containers.kind_of(io.BytesIO(data)) != "JPEG":
             raise ValueError("it is not a JPEG")
-        edited = _edited(
-            data, edit_xmp, lambda x: iptc.edit(x, [*known, *held.every], renames, flat), renames
-        )
+        edited = _edited(data, edit_xmp, edit_resources, renames)
         now = (result := embedded.Contents(path, edited)).keywords(known).every
         wrong = lacking(now, [*lacking(setting.deleted, kept), *wanted])
-        wrong += [x for x in now if tag_key(x) in renames and tag_key(x) in setting.deleted]
+        wrong += [x for x in lacking([*kept, *flat, *wanted], now) if tag_key(x) in renames]
         if wrong or len(result.problems) > len(original.problems):
             raise ValueError("it keeps its keywords in a form that tagjax cannot edit")
     except (*tiff.DAMAGE, struct.error) as error:
