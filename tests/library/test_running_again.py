@@ -112,5 +112,5 @@ def test_only_changed_files_are_read_and_status_says_what_changed(photos, monkey
     (photos / "8.jpg").rename(photos / "eight.jpg")
     (photos / "9.jpg").unlink()
     assert "1 new, 1 moved, 1 retagged, 1 missing" in command("status", photos).out
-    assert {photo.stem for (photo,) in cameras} == {"0", "7", "10", "eight"}
-    assert {photo.stem for photo, _ in tags} == {"0", "7", "10", "eight"}
+    assert {photo.stem for photo, *_ in cameras} == {"0", "7", "10", "eight"}
+    assert {photo.stem for photo, *_ in tags} == {"0", "7", "10", "eight"}

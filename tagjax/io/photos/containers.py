@@ -6,6 +6,7 @@ no RAW file. Walking the containers has none of these limits.
 
 import io
 import re
+import struct
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -18,7 +19,7 @@ Parts = Iterator[tuple[bytes, int, int]]  # A type and its content's span, with 
 
 # What a JPEG's segments start with.
 XMP, _MORE_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
-EXIF, PHOTOSHOP = b"Exif\0", b"Photoshop 3.0\0"
+EXIF, PHOTOSHOP, MPF = b"Exif\0", b"Photoshop 3.0\0", b"MPF\0"
 _KINDS = re.compile(
     rb"(?P<JPEG>\xff\xd8\xff)|(?P<PNG>\x89PNG)|(?P<WEBP>RIFF....WEBP)|(?P<GIF>GIF8)"
     rb"|(?P<ISO>....ftyp)|(?P<RAF>FUJIFILMCCD-RAW )|(?P<TIFF>%b)"
@@ -80,6 +81,26 @@ def jpeg_pieces(data: bytes) -> list[bytes]:
             return [*pieces, data[start - 4 :]]
         pieces.append(data[start - 4 : (position := end)])
     raise ValueError("it has no pixels")
+
+
+def jpeg_images(index: bytes) -> list[tuple[int, int, int, int]]:
+    """The entries of a JPEG's list of images (MPF): each one's place, type, size and offset."""
+    reader = tiff.Reader(io.BytesIO(index))
+    if not (field := reader.directory(reader.first)[0].get(0xB002)):
+        return []
+    data, start = reader.data(field), reader.span(field).start
+    places = range(0, len(data) - 15, 16)
+    return [(start + n, *struct.unpack_from(reader.order + "3I", data, n)) for n in places]
+
+
+def jpeg_previews(data: bytes) -> list[bytes]:
+    """A camera's large previews, if the first image still has the size that it listed with them."""
+    for _, start, end in jpeg_segments(io.BytesIO(data)):
+        if data.startswith(MPF, start) and (found := jpeg_images(data[start + 4 : end])):
+            size, spans = found[0][2], [(start + 4 + x[3], x[2], x[1]) for x in found[1:]]
+            if data.endswith(b"\xff\xd9", 0, size):
+                return [data[a : a + n] for a, n, kind in spans if kind >> 16 & 0xFF == 1]
+    return []
 
 
 def png_chunks(file: BinaryIO) -> Parts:

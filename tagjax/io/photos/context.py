@@ -91,13 +91,13 @@ def pixel_facts(image: Image.Image) -> tuple[int, int, int]:
     )
 
 
-def camera_fields(photo: sidecars.Photo) -> dict[str, Any]:
+def camera_fields(photo: sidecars.Photo, inside: embedded.Contents | None = None) -> dict[str, Any]:
     """The fields that a photo's files give, as JSON values. Damage is reported with the tags.
 
     A sidecar has what the owner corrected, so it comes first; then EXIF, the image's XMP and IPTC,
-    and Google Takeout's record.
+    and Google Takeout's record. `inside` spares reading the first image again.
     """
-    inside = embedded.Contents(photo.folder / photo.images[0], is_brief=False)
+    inside = inside or embedded.Contents(photo.folder / photo.images[0], is_brief=False)
     beside = xmp.values(*(x for name in photo.named("xmp") for x in photo.packets(name, [])))
     exif, in_xmp = inside.exif, xmp.values(*inside.packets)
     in_iptc = b" ".join(x for n in (55, 60) for x in inside.iptc.others.get(n, ())).decode("latin")

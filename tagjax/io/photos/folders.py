@@ -58,14 +58,16 @@ def walk(folder: Path, problems: list[str]) -> list[tuple[str, sidecars.Photo]]:
     return photos
 
 
-def read_tags(photo: sidecars.Photo, earlier: Sequence[str] = ()) -> Reading:
-    """Reads a photo's files. Its IPTC may hold garbled copies of its `earlier` tags."""
+def read_tags(
+    photo: sidecars.Photo, earlier: Sequence[str] = (), first: embedded.Contents | None = None
+) -> Reading:
+    """Reads a photo's files. IPTC may garble `earlier` tags. The `first` image may be given."""
     found = Reading({}, set(), [], [])
     for name in (*photo.named("xmp"), *photo.images, *photo.named("txt"), *photo.json_files):
         path, problems, held, is_whole = photo.folder / name, list[str](), xmp.Held(), True
         try:
             if name in photo.images:
-                inside = embedded.Contents(path)
+                inside = first if first and first.path == path else embedded.Contents(path)
                 held, problems = inside.keywords([*found.tags, *earlier]), inside.problems
             elif name in photo.json_files:
                 held = xmp.Held(xmp.usable(json_sidecars.read(path)))

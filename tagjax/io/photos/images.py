@@ -80,7 +80,7 @@ def decode(data: bytes, name: str, side: int) -> Image.Image:
     """
     try:
         if (kind := containers.kind_of(io.BytesIO(data))) == "JPEG":
-            return _decode_jpeg(data, None, name, side)
+            return _from_preview(data, name, side) or _decode_jpeg(data, None, name, side)
         is_plain = kind in ("PNG", "WEBP", "GIF") or (kind == "ISO" and data[8:11] != b"crx")
         if PurePath(name).suffix.lower() in RAW_SUFFIXES and not is_plain:
             return _decode_raw(data, name, side)
@@ -121,6 +121,20 @@ def _render(image: Image.Image, orientation: int | None, name: str, side: int) -
 def _check_size(pixels: int, name: str) -> None:
     if pixels > MAX_PIXELS:
         raise InputError(f"{name} has more than {MAX_PIXELS // 10**6} million pixels.")
+
+
+def _from_preview(data: bytes, name: str, side: int) -> Image.Image | None:
+    """A JPEG from its preview, if that has its shape, and twice `side` pixels a side or more."""
+    with contextlib.suppress(OSError, ValueError, OverflowError, SyntaxError, TypeError):
+        for preview in (_open_as(x, "JPEG") for x in containers.jpeg_previews(data)):
+            whole = _open_as(data, "JPEG")
+            is_alike = abs(preview.width * whole.height / (preview.height * whole.width) - 1) < 0.01
+            if is_alike and min(preview.size) >= 2 * side:
+                preview.info["icc_profile"] = whole.info.get("icc_profile")
+                return _render(
+                    preview, int(whole.getexif().get(ExifTags.Base.Orientation, 1)), name, side
+                )
+    return None
 
 
 def _decode_jpeg(data: bytes, orientation: int | None, name: str, side: int) -> Image.Image:

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from tagjax import types
 from tagjax.io import collect, layouts, sources
-from tagjax.io.photos import context, folders, sidecars
+from tagjax.io.photos import context, embedded, folders, sidecars
 from tagjax.library import cache
 from tagjax.library.catalogue import identity, merging
 from tagjax.library.catalogue.records import Image, Memory
@@ -55,8 +55,10 @@ def scan(catalogue: Catalogue, source: Path | str, layout: layouts.Layout) -> Sc
             is_written = image.memory.changes != states.get(image.id, {})  # In its keywords alone.
             if is_written or not is_known:
                 earlier = [*image.tags, *(x.tag for x in image.memory.deleted)]
-                read[row] = photo, folders.read_tags(photo, earlier)
-                camera = (is_written and image.camera) or context.camera_fields(photo)
+                camera = image.camera if is_written else {}
+                first = embedded.Contents(photo.folder / photo.images[0], is_brief=bool(camera))
+                read[row] = photo, folders.read_tags(photo, earlier, first)
+                camera = camera or context.camera_fields(photo, first)
                 found[row] = replace(image, files_stamp=stamp, camera=camera)
         found = recorded(found, read)
         problems += (problem for image in found for problem in image.problems)

@@ -26,6 +26,7 @@ from tagjax.io.photos import (
     folders,
     sidecars,
     tag_files,
+    tiff,
     xmp,
 )
 from tagjax.library.catalogue.records import Change
@@ -91,6 +92,8 @@ def read(path, data):
 
 def check_image(folder, data):
     read(path := folder / "a.jpg", data)
+    with contextlib.suppress(*tiff.DAMAGE):
+        containers.jpeg_previews(data)
     assert fingerprints.take(data).file == hashlib.sha256(data).digest()
     properties = new_sidecars.of_image(inside := embedded.Contents(path))
     keyword_lists.add(b"", path, [NEW], keyword_lists.Setting([inside.keywords()], (), properties))

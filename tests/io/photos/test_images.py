@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, ImageCms, ImageOps, TiffImagePlugin
 
 import tagjax
-from tagjax.io.photos import images
+from tagjax.io.photos import containers, images
 from tests.camera_files import dng
 from tests.libraries import FIXTURES, picture
 
@@ -154,6 +154,27 @@ def test_a_vulnerable_heic_decoder_is_warned_of(monkeypatch, recwarn, version, w
     plugin = types.SimpleNamespace(register_heif_opener=list, libheif_version=lambda: version)
     monkeypatch.setitem(sys.modules, "pillow_heif", plugin)
     assert images._register_heic.__wrapped__() and len(recwarn) == warnings
+
+
+@pytest.mark.parametrize(
+    ("size", "side", "kind", "is_edited", "is_used"),
+    [
+        ((60, 40), 20, 1, False, True),
+        ((60, 40), 21, 1, False, False),
+        ((60, 45), 20, 1, False, False),
+        ((60, 40), 20, 0, False, False),  # A gain map, or a second view.
+        ((60, 40), 20, 1, True, False),
+    ],
+)
+def test_a_preview_stands_in_only_if_it_is_large_and_current(size, side, kind, is_edited, is_used):
+    more = {"save_all": True, "append_images": [Image.new("RGB", size, "blue")]}
+    data = bytearray(saved(Image.new("RGB", (120, 80), "red"), "MPO", exif=oriented(6), **more))
+    index = data.index(containers.MPF) + 4
+    (first, *_), (second, _, _, offset) = containers.jpeg_images(bytes(data[index:]))
+    struct.pack_into("<I", data, index + first + 4, index + offset + 9 * is_edited)
+    struct.pack_into("<I", data, index + second, kind * 0x010002)
+    image = images.decode(bytes(data), "a.jpg", side)
+    assert image.height > image.width and (image.getpixel((0, 0))[2] > 200) == is_used
 
 
 def linear_profile(space):

@@ -14,12 +14,12 @@ from pathlib import Path
 from tagjax.errors import InputError
 from tagjax.io.collect import lacking, tag_key
 from tagjax.io.photos import containers, embedded, iptc, tiff, xmp
-from tagjax.io.photos.containers import EXIF, PHOTOSHOP, XMP
+from tagjax.io.photos.containers import EXIF, MPF, PHOTOSHOP, XMP
 from tagjax.library.writing.formats import keyword_lists, xmp_edits
 from tagjax.library.writing.formats.keyword_lists import Setting
 
 _LONGEST = 65533  # Bytes in a segment.
-_MPF, _IMAGES, _XP_KEYWORDS, _EXIF_POINTER, _MAKER_NOTES = b"MPF\0", 0xB002, 40094, 34665, 37500
+_XP_KEYWORDS, _EXIF_POINTER, _MAKER_NOTES = 40094, 34665, 37500
 _TIFF = 10  # Where the TIFF structure starts in EXIF's segment.
 _PREVIEW = re.compile(rb"\xd8\xff[\xdb\xc4\xe0\xe1]")  # Sony spoils the first byte.
 
@@ -92,7 +92,7 @@ def _edited(
         after[place] = (b"" if packets else after[place]) + _segment(0xE1, XMP + packet)
     if sum(map(len, after)) != len(data) and data[-12:-9] == b"AXS":
         raise ValueError("its AFCP trailer cannot be moved")
-    for n in _places(before, 0xE2, _MPF)[:1]:
+    for n in _places(before, 0xE2, MPF)[:1]:
         after[n] = before[n][:8] + _moved_images(before[n][8:], *_growth(before, after, n))
     for n in exif[:1]:
         after[n] = _moved_previews(before, after, n)
@@ -138,16 +138,10 @@ def _renamed(exif: bytes, renames: Mapping[str, str | None]) -> bytes:
 
 def _moved_images(index: bytes, whole: int, behind: int) -> bytes:
     """The list of images, with the first one's size and the others' offsets corrected."""
-    reader, edited = tiff.Reader(io.BytesIO(index)), bytearray(index)
-    field, words = (
-        reader.directory(reader.first)[0].get(_IMAGES),
-        struct.Struct(reader.order + "II"),
-    )
-    span = reader.span(field) if field and reader.data(field) else slice(0, 0)
-    for start in range(0, span.stop - span.start - 15, 16):
-        size, offset = words.unpack_from(index, place := span.start + start + 4)
-        size, offset = size + whole * bool(size and not start), offset + behind * bool(offset)
-        words.pack_into(edited, place, size % 2**32, offset % 2**32)
+    edited, words = bytearray(index), "<II" if index.startswith(b"II") else ">II"
+    for n, (place, _, size, offset) in enumerate(containers.jpeg_images(index)):
+        size, offset = size + whole * bool(size and not n), offset + behind * bool(offset)
+        struct.pack_into(words, edited, place + 4, size % 2**32, offset % 2**32)
     return bytes(edited)
 
 
