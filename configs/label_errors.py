@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
-from tagjax.config import experiment, row
+from tagjax.config import experiment, grid, row
 
 
 def cleanlab(features: np.ndarray, tags: sparse.csr_array, c: float, seed: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def look_up(confidences: np.ndarray, features: Any, known: Any, self_index: np.n
 def get_config() -> ConfigDict:
     return experiment(
         "ucmerced",
-        [row("blend"), row((cleanlab, look_up), c=1.0)],
+        [row("blend"), row((cleanlab, look_up), c=grid(0.1, 0.3, 1.0, 3.0))],
         protocol="correction",
         hidden=0.1,
         cells={name: {"source": name} for name in ("ucmerced", "mirflickr")},

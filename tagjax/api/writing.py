@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from tagjax import types
 from tagjax.errors import InputError
@@ -41,8 +42,11 @@ def write(
     """
     if not isinstance(collection, Collection):
         raise InputError(f"write takes what tagjax.read returns, not {type(collection).__name__}.")
-    confidences = tags.matrix(len(collection.vocabulary)) if isinstance(tags, Suggestions) else None
-    wanted = types.as_tags(tags) if confidences is None else _pattern(confidences)
+    confidences = None
+    if isinstance(tags, Suggestions):
+        confidences = _for_all(tags, collection)
+        tags = types.tags_from_pairs(*confidences.tocoo().coords, confidences.shape)
+    wanted = types.as_tags(tags)
     types.check_same("images", collection=len(collection), tags=wanted.shape[0])
     types.check_same("tags", collection=len(collection.vocabulary), tags=wanted.shape[1])
     wanted = wanted if confidences is None else wanted.maximum(collection.tags)
@@ -79,9 +83,19 @@ def write(
     return None
 
 
-def _pattern(matrix: Tags) -> Tags:
-    pairs = matrix.tocoo()
-    return types.tags_from_pairs(pairs.row, pairs.col, matrix.shape)
+def _for_all(suggestions: Suggestions, collection: Collection) -> sparse.csr_array:
+    """The suggestions' scores, in the rows of their images if they are for some of them."""
+    unnamed = tuple(map(str, range(len(collection.vocabulary))))
+    if tuple(suggestions.vocabulary) not in ((), unnamed, collection.vocabulary):
+        raise InputError("The suggestions are in another vocabulary; read the source with theirs.")
+    scores = suggestions.matrix(len(collection.vocabulary))
+    if suggestions.rows is None:
+        return scores
+    if suggestions.collection and suggestions.collection.images != collection.images:
+        raise InputError("The suggestions are for another collection's images.")
+    pairs, size = scores.tocoo(), max(len(collection), suggestions.rows.max(initial=-1) + 1)
+    places = suggestions.rows[pairs.row], pairs.col
+    return sparse.csr_array((pairs.data, places), shape=(size, scores.shape[1]))
 
 
 def _differences(

@@ -67,6 +67,8 @@ def test_suggestions_are_added_to_the_tags(photos, model):
     with pytest.warns(UserWarning, match="test split"):
         found = tagjax.write(photos, tagjax.complete(model, top=5))[NAMES].to_numpy()
     np.testing.assert_array_equal((found - photos.tags.toarray()).sum(axis=1), 5 * ~photos.test)
+    found = tagjax.write(photos, tagjax.complete(model, top=1, rows=[6, 0]))[NAMES].to_numpy()
+    assert (found - photos.tags.toarray()).nonzero()[0].tolist() == [0, 6]
 
 
 def test_a_notebook_shows_thumbnails_and_tags_as_text(photos, model):

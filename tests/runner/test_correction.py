@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import tagjax
-from tagjax.config import experiment, row
+from tagjax.config import experiment, grid, row
 from tagjax.evaluation import correction
 from tagjax.runner.config import files
 from tests.helpers import ROOT, clustered, write_table
@@ -45,7 +45,7 @@ def test_both_rows_of_the_config_remove_errors(source, tmp_path):
     config = files.load(ROOT / "configs" / "label_errors.py")
     config.cells = {}
     config.update(source=source, features=str(tmp_path / "features.npy"), num_seeds=1)
-    config.rows.cleanlab.options.c = 10.0
+    config.rows.cleanlab = row(config.rows.cleanlab.method, c=grid(0.01, 10.0))[1]
     errors = {k: x["errors"] for k, x in tagjax.run(config, tmp_path / "run")["metrics"].items()}
     assert errors["true labels"] == 0
     assert max(errors["blend"], errors["cleanlab"]) < errors["as given"] / 2

@@ -75,7 +75,8 @@ class Table:
         """A column's cells."""
         if column not in self._cells:
             self._cells[column] = self._load(column)
-        return self._cells[column][: self.size]
+        cells = self._cells[column]
+        return cells if len(cells) == self.size else cells[: self.size]
 
     def texts(self, column: int) -> Sequence[str]:
         """A column's cells as text."""
