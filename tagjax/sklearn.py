@@ -22,7 +22,8 @@ _LEAST = 1e-7  # How near a confidence may come to 0 and 1, so that its logit is
 class Tagger(ClassifierMixin, BaseEstimator):
     """A classifier of features X [m, d], for tags y [m, n] or for one class each, y [m].
 
-    A zero in y is a tag that was not given, and a row of zeros is unlabelled.
+    A zero in y is a tag that was not given, and a row of zeros is unlabelled. The predictions also
+    take the `known` tags [q, n] of their images, which are all that `lsr_tag` goes by.
 
     Args:
         method: The method's name, or your own pair of functions, as in `tagjax.fit`.
@@ -80,25 +81,25 @@ class Tagger(ClassifierMixin, BaseEstimator):
         self.model_ = fitting.fit(self.method, X, y, names, int(seed), **settings, **self._options)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Zeros and ones [q, n], or the likeliest classes [q]."""
+    def predict(self, X: Any, known: Any = None) -> np.ndarray:
+        """Ones [q, n] for the new tags, or the likeliest classes [q]."""
         X = self._checked(X)
         if self._is_single:
-            return self.classes_[self._scores(X).argmax(axis=1)]
-        found = prediction.predict(self.model_, X, top=self.top, max_tags=len(self.classes_))
+            return self.classes_[self._scores(X, known).argmax(axis=1)]
+        found = prediction.predict(self.model_, X, known, self.top, max_tags=len(self.classes_))
         sizes, tags, _ = types.flatten(found)
         marks = np.zeros((len(sizes), len(self.classes_)), self._dtype)
         marks[np.repeat(np.arange(len(sizes)), sizes), tags] = 1
         return marks
 
     @available_if(lambda self: self.calibrate or self.method == "blend")
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, known: Any = None) -> np.ndarray:
         """Confidences [q, n]. Those of classes sum to 1."""
-        return self._scores(self._checked(X))
+        return self._scores(self._checked(X), known)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Any, known: Any = None) -> np.ndarray:
         """The confidences' logits [q, n], or the method's own scores; [q] for two classes."""
-        scores = self._scores(self._checked(X))
+        scores = self._scores(self._checked(X), known)
         scores = special.logit(scores) if self.model_.calibrated else scores
         if self._is_single and len(self.classes_) == 2:
             return (scores[:, 1] - scores[:, 0]) / 2
@@ -108,8 +109,8 @@ class Tagger(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return validate_data(self, X, accept_sparse="csr", reset=False)
 
-    def _scores(self, X: Any) -> np.ndarray:
-        scores = prediction.score(self.model_, X).astype(float)
+    def _scores(self, X: Any, known: Any) -> np.ndarray:
+        scores = prediction.score(self.model_, X, known).astype(float)
         if not self.model_.calibrated:
             return scores
         scores = scores.clip(_LEAST, 1 - _LEAST)

@@ -10,6 +10,7 @@ from pathlib import Path
 from absl import app, flags
 
 from experiments import common, feature_files
+from tagjax import backbones
 from tagjax.api import runtime
 from tagjax.config import experiment as make_config
 from tagjax.config import row
@@ -35,6 +36,7 @@ def measure(backbone: str, name: str) -> dict[str, float]:
     config.features = feature_files.path(source, backbone)
     if name == "few":
         config.limit, config.propensities, name = 120, (0.5,), "mAP"
+        config.dimensions = backbones.find(backbone).width  # All, but without the tags' names.
     results = experiment.run(config, Path("runs", f"{_stem(backbone)}_{protocol}_{_SPLIT.value}"))
     return {part: next(iter(results[part].values()))[name] for part in ("metrics", "spread")}
 

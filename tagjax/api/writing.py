@@ -45,7 +45,8 @@ def write(
     confidences = None
     if isinstance(tags, Suggestions):
         confidences = _for_all(tags, collection)
-        tags = types.tags_from_pairs(*confidences.tocoo().coords, confidences.shape)
+        pairs = confidences.tocoo()
+        tags = types.tags_from_pairs(pairs.row, pairs.col, pairs.shape)
     wanted = types.as_tags(tags)
     types.check_same("images", collection=len(collection), tags=wanted.shape[0])
     types.check_same("tags", collection=len(collection.vocabulary), tags=wanted.shape[1])

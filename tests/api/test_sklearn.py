@@ -32,9 +32,16 @@ def test_every_method_is_searched_in_a_pipeline(method):
     search = GridSearchCV(
         pipeline, {"tagger__top": [1, 3]}, scoring="f1_micro", cv=halves, refit=False
     )
-    assert search.fit(FEATURES, TAGS).best_params_ == {"tagger__top": 3}
-    # Given no tags, a method that goes by tags alone can only guess.
-    assert search.best_score_ > (0.8 if METHODS[method].takes_features else 0.1)
+    one, three = search.fit(FEATURES, TAGS).cv_results_["mean_test_score"]
+    if METHODS[method].takes_features:
+        assert three > 0.8 > one
+    elif method != "most_frequent":  # It goes by the known tags alone.
+        known = TAGS * (np.arange(20) % 3 == 0)
+        found = (
+            pipeline.set_params(tagger__top=2).fit(FEATURES, TAGS).predict(FEATURES, known=known)
+        )
+        assert TAGS[found > 0].mean() > 0.5 > 2 * TAGS.mean() and not known[found > 0].any()
+    assert min(one, three) > 0
 
 
 def test_an_option_is_a_parameter():

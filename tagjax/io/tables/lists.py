@@ -1,6 +1,7 @@
 """A column that names tags: the tags in its cells, and how to spell others as it does."""
 
 import collections
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -57,7 +58,6 @@ class Column:
                 and not {int, float} & set(map(type, self.cells))
             )
         )
-        self._model: Any = None
 
     @property
     def classes(self) -> list[str]:
@@ -66,17 +66,12 @@ class Column:
 
     def spell(self, row: int, tags: list[str]) -> Any:
         """The cell of `row` with these tags. Raises ValueError if it cannot hold them."""
-        if self._model is None:  # The cell with most to show of the notation.
-            self._model = max(
-                zip(self.cells, self.tags, strict=True),
-                key=lambda x: (
-                    type(x[0]) in (list, dict) or str(x[0]).strip() in self._structured,
-                    len(x[1]),
-                ),
-            )[:1]
-        cell, (model,) = self.cells[row], self._model
+        cell, model = self.cells[row], self._model
         if self._length:
-            return [type(model[0])(name in tags) for name in self.classes]
+            is_text = isinstance(model, str)
+            kind = type((structures.from_cell(model) if is_text else model)[0])
+            vector = [kind(name in tags) for name in self.classes]
+            return structures.to_cell(vector, model) if is_text else vector
         if not self.holds_lists:
             return structures.shaped(model, tags[0]) if tags else None
         if isinstance(model, list | dict):
@@ -85,7 +80,7 @@ class Column:
         if model not in self._structured or (
             any(self._plain) and len(tags) < 2 and cell not in self._structured
         ):
-            return joined(tags, self._separator, " " * (f"{self._separator} " in model), model)
+            return joined(tags, self._separator, model)
         if self._is_bare and structures.is_text(model):
             between = ", " if ", " in model else ","
             return model[0] + between.join(texts.quote(tag, ",") for tag in tags) + model[-1]
@@ -94,13 +89,16 @@ class Column:
 
     def _parse(self, distinct: list[str], cells: Sequence[Any]) -> dict[str, list[str]]:
         """The tags of those cells that spell lists or objects in some notation."""
-        lists = {}
+        lists, values = {}, []
         for cell in distinct:
             try:
-                if (value := structures.from_cell(cell.strip())) is not None:
+                values.append(value := structures.from_cell(cell.strip()))
+                if value is not None:
                     lists[cell] = structures.tags(value)
             except (ValueError, RecursionError) as error:
                 raise self._no_tags(cells.index(cell), error) from error
+        if hot := self._of_vectors(values):
+            return dict(zip(distinct, hot, strict=True))
         # A tag may be "[sic]", so lists without quotes count only in a column of nothing else.
         bare = {}
         for cell in (cell for cell in distinct if cell and cell not in lists):
@@ -134,14 +132,10 @@ class Column:
     def _of_objects(self, texts: dict[str, list[str]]) -> Lists:
         """The tags of a column with lists or objects. Those of its `texts` are known."""
         cells = self.cells
-        if all(type(x) is list for x in cells):
-            items = [item for cell in cells for item in cell]
-            if (kinds := set(map(type, items))) <= {str}:
-                return list(cells)
-            is_even = len(set(map(len, cells))) == 1 and len(cells[0]) > 2
-            if is_even and kinds <= {bool, int, float} and set(items) <= {0, 1}:
-                self._length = len(cells[0])
-                return [[str(i) for i, mark in enumerate(cell) if mark] for cell in cells]
+        if all(type(x) is list for x in cells) and {type(y) for x in cells for y in x} <= {str}:
+            return list(cells)
+        if hot := self._of_vectors(cells):
+            return hot
         tags = []
         for row, cell in enumerate(cells):
             try:
@@ -150,6 +144,25 @@ class Column:
                 raise self._no_tags(row, error) from error
         return tags
 
+    def _of_vectors(self, values: Sequence[Any]) -> Lists:
+        """The indices of the ones, if `values` are all multi-hot vectors of one length."""
+        lengths = {len(x) if type(x) is list else 0 for x in values}
+        if len(lengths) != 1 or min(lengths) < 3 or any(y not in (0, 1) for x in values for y in x):
+            return []
+        (self._length,) = lengths
+        return [[str(index) for index, mark in enumerate(x) if mark] for x in values]
+
+    @functools.cached_property
+    def _model(self) -> Any:
+        """The cell that shows most of the column's notation."""
+
+        def shown(row: int) -> tuple[bool, int]:
+            cell = self.cells[row]
+            is_structured = type(cell) in (list, dict) or str(cell).strip() in self._structured
+            return is_structured, len(self.tags[row])
+
+        return self.cells[max(range(len(self.cells)), key=shown)]
+
     def _no_tags(self, row: int, error: Exception) -> InputError:
         return InputError(
             f"{self._table.name}, {self._table.place(row)}: {str(self.cells[row])[:80]!r} holds no "
@@ -157,14 +170,14 @@ class Column:
         )
 
 
-def joined(tags: Sequence[str], separator: str = ";", space: str = "", model: str = "") -> str:
+def joined(tags: Sequence[str], separator: str = ";", model: str = "") -> str:
     """A cell of `tags`, with quotes wherever it would otherwise be misread.
 
-    The separator gets the spaces, or the place before the first tag, that it has in `model`.
+    The separator gets the spaces that it has in `model`.
     """
-    joint = f" {separator} " if f" {separator} " in model else separator + space
-    start = separator if tags and model.startswith(separator) else ""
-    joint = f" {separator}" if start and f" {separator}" in model else joint
+    spaced = f" {separator} ", f"{separator} ", f" {separator}"
+    joint = next((each for each in spaced if each in model and separator.strip()), separator)
+    start = separator if tags and model.startswith(separator) else ""  # As hashtags have.
     special = separator[0] + ",;" * (separator in ",;")
     cell = start + joint.join(_quoted(tag, special) for tag in tags)
     if structures.is_text(cell) and structures.from_bare_cell(cell) is None:

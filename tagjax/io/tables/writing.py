@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tagjax import types
 from tagjax.errors import InputError
 from tagjax.io import collect
@@ -43,7 +45,7 @@ def rewritten(contents: Contents, changes: Iterable[Change], suffix: str = "") -
         copy = forms.of_file(result, Path(table.name), contents.layout)
     else:
         copy = forms.of_frame(result, contents.layout)
-    _check(Contents(copy, contents.layout), before | wanted)
+    _check(Contents(copy, contents.layout), before | wanted, contents.splits)
     is_own = table.suffix and suffix in (table.suffix, Path(table.name).suffix.lower())
     return result if is_own or not suffix else forms.converted(copy, suffix)
 
@@ -54,20 +56,18 @@ def plain(collection: types.Collection, changes: Iterable[Change], suffix: str) 
     tagged = before | _wanted(before, changes, "the collection")
     cells: dict[str, Sequence[Any]] = {"image": [*tagged], "tags": [*map(list, tagged.values())]}
     if collection.test is not None:
-        validation = 0 if collection.validation is None else collection.validation
-        cells["split"] = [
-            ("train", "test", "validation")[x] for x in collection.test + 2 * validation
-        ]
-    return forms.converted(
-        Table("The collection", [*cells], len(tagged), [*cells.values()]), suffix
-    )
+        cells["split"] = splits = np.where(collection.test, "test", "train").tolist()
+        for row in () if collection.validation is None else np.flatnonzero(collection.validation):
+            splits[row] = "validation"
+    table = Table("The collection", [*cells], len(tagged), [*cells.values()])
+    return forms.converted(table, suffix)
 
 
 def change_list(changes: Iterable[Change], ids: Mapping[str, str]) -> bytes:
     """The CSV file that goes beside a table. It calls the images by any `ids` that they have."""
     rows = (
         (
-            *map(spreadsheets.as_text, (ids.get(x.image, x.image), x.tag)),
+            *map(spreadsheets.as_inert, (ids.get(x.image, x.image), x.tag)),
             "added" if x.is_added else "removed",
             "" if x.confidence is None else f"{x.confidence:.4f}",
             x.decided_by,
@@ -98,16 +98,15 @@ def _wanted(
     return found
 
 
-def _check(copy: Contents, wanted: Mapping[str, Sequence[str]]) -> None:
-    found = copy.by_image(copy.tags)
-    for image in found | dict(wanted):
-        got, tags = found.get(image), wanted.get(image)
-        if got != tags and (
-            None in (got, tags) or {"", *map(tag_key, got or ())} != {"", *map(tag_key, tags or ())}
-        ):
+def _check(copy: Contents, wanted: Mapping[str, Sequence[str]], splits: Mapping[str, str]) -> None:
+    found, name = copy.by_image(copy.tags), copy.table.name
+    if found.keys() != wanted.keys() or copy.splits != splits:
+        raise InputError(f"These changes would give {name} other images, or another split.")
+    for image, tags in wanted.items():
+        if (got := found[image]) != tags and {"", *map(tag_key, got)} != {"", *map(tag_key, tags)}:
             raise InputError(
-                f"{copy.table.name} cannot hold the tags {tags} of {image} in its own form, as "
-                f"they would be read as {got}; give --tag_separator, or write another form."
+                f"{name} cannot hold the tags {tags} of {image} in its own form, as they would be "
+                f"read as {got}; give --tag_separator, or give the column another type."
             )
 
 

@@ -67,6 +67,7 @@ TEXTS = [
         "b+R&amp;B",
         'image,tags\na,"sky, R&amp;B"\nb,"sky, R&amp;B"\nc,"sky, sea"',
     ),
+    ('id,tags\na,"[0, 0, 1]"\n', "a+0 a-2", 'id,tags\na,"[1, 0, 0]"\n'),
     ("image;tags\na;sky;sea\nb;sky\n", "a-sky b+sea", "image;tags\na;sea\nb;sky;sea\n"),
     ("image,tags,absent\na,sky,sea;sun\n", "a+sea", "image,tags,absent\na,sky;sea,sun\n"),
     (
@@ -215,6 +216,7 @@ def test_a_test_split_changes_only_when_asked():
         ("image,tags\na,p", "a+q", "new.xlsx", "can be written as .csv, .tsv, .jsonl"),
         ("image,tags\na,p", "a+q", None, "Give a path"),
         ("image,tags\na,é".encode("cp1252"), "a+猫", "new.csv", "cannot hold '猫'"),
+        ("image,tag,is_val\na,p,0\na,é,1\nb,p,0", "a-é", "new.csv", "another split"),
         ("image,p,q\na,1,0", "a+Unlabeled", "new.csv", "would be read as"),
     ],
 )
