@@ -19,8 +19,10 @@ def image_keys(training: Training, query: Query | None = None) -> np.ndarray:
     It comes from the seed and the image's features, or else its tags.
     """
     features, tags = training[:2] if query is None else query[:2]
-    rows = np.split(tag_keys(training)[tags.indices], tags.indptr[1:-1])
-    contents = next(iter(features.values())) if features else map(np.sort, rows)
+    if features:
+        contents = next(iter(features.values())).view(np.ndarray)  # A memmap's rows are slow.
+    else:
+        contents = map(np.sort, np.split(tag_keys(training)[tags.indices], tags.indptr[1:-1]))
     seed = training.seed % (1 << 32)
     return scramble(np.array([zlib.crc32(row.tobytes(), seed) for row in contents], np.uint32))
 

@@ -42,7 +42,11 @@ def fit(features: np.ndarray, targets: sparse.csr_array, penalty: float) -> Line
     signs = np.random.default_rng(0).choice([-1, 1], features.shape[1])
     factors = (signs / np.sqrt(squares + 0.1 * np.mean(squares) + 1e-12)).astype(np.float32)
     sums = normal_equations.sums(_design_rows, features, targets, factors, size=128)
-    return LinearRidge(factors, *sharding.fetch(_solve(*sharding.stage((*sums, penalty)))))
+    gram, correlations = (np.asarray(x, float) for x in jax.device_get(sums))
+    inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
+    return LinearRidge(
+        factors, (inverse @ correlations.T).astype(np.float32), inverse.astype(np.float32)
+    )
 
 
 def predict(ridge: LinearRidge, features: Rows, self_index: np.ndarray, targets: Rows) -> Rows:
@@ -51,13 +55,6 @@ def predict(ridge: LinearRidge, features: Rows, self_index: np.ndarray, targets:
 
 
 _design_rows = sharding.sharded(1)(design)
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _solve(gram: Array, correlations: Array, penalty: Array) -> tuple[Array, Array]:
-    inverse = jnp.linalg.inv(gram + penalty * jnp.eye(len(gram)))
-    return inverse @ correlations.T, inverse
 
 
 @sharding.sharded(3)

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
+from scipy import special
 
-from tagjax.numerics import sharding
-from tagjax.numerics.sharding import Rows
+from tagjax.numerics import batching
 
 _ROWS = 1 << 13
 _PRODUCT_SCALE = 0.15  # Products are scaled down, so that the penalty holds their weights closer.
@@ -30,8 +27,8 @@ def quadratic(weights: Array | np.ndarray, features: Sequence[Array | np.ndarray
 
 
 def fit(
-    features: Sequence[Rows],
-    offsets: Rows,
+    features: Sequence[np.ndarray],
+    offsets: np.ndarray,
     labels: np.ndarray,
     sample_weights: np.ndarray,
     penalty: float,
@@ -41,8 +38,9 @@ def fit(
     The logits are `offsets + quadratic(w, features)`, for d `features`, each [samples].
     """
     used = np.flatnonzero(sample_weights)
-    arrays = list(features), offsets, labels, sample_weights
-    batches = jax.device_put(list(sharding.row_batches(sharding.take(arrays, used), _ROWS)))
+    arrays = np.stack(features), offsets, labels, sample_weights
+    parts = (used[part] for part in batching.slices(len(used), _ROWS))
+    batches = [[x[..., part].astype(np.float32) for x in arrays] for part in parts]
     size = (len(features) + 1) * (len(features) + 2) // 2
     step: np.ndarray = np.zeros(size)
     best, lowest = step, np.inf
@@ -50,8 +48,7 @@ def fit(
         w = best - step
         # The batches' sums are added in float64, where their order does not matter.
         totals = [penalty * w @ w / 2, penalty * w, penalty * np.eye(size)]
-        staged = sharding.stage(w.astype(np.float32))
-        for terms in jax.device_get([_derivatives(staged, *batch) for batch in batches]):
+        for terms in (_derivatives(w.astype(np.float32), *batch) for batch in batches):
             totals = [total + x.astype(float) for total, x in zip(totals, terms, strict=True)]
         loss, gradient, hessian = totals
         if loss > lowest:
@@ -63,20 +60,19 @@ def fit(
     return best.astype(np.float32)
 
 
-@jax.jit
 def _derivatives(
-    weights: Array, columns: list[Array], offsets: Array, labels: Array, sample_weights: Array
-) -> tuple[Array, Array, Array]:
-    """One batch's loss, gradient and Hessian."""
-    features, labels = jnp.stack(columns, axis=1), labels.astype(weights.dtype)
-    first, second = np.triu_indices(features.shape[1])
-    products = _PRODUCT_SCALE * features[:, first] * features[:, second]
-    design = jnp.hstack([jnp.ones_like(features[:, :1]), features, products])
-    with jax.default_matmul_precision("highest"):
-        logits = offsets + design @ weights
-        p = jax.nn.sigmoid(logits)
-        return (
-            sample_weights @ optax.sigmoid_binary_cross_entropy(logits, labels),
-            (sample_weights * (p - labels)) @ design,
-            design.T @ (design * (sample_weights * p * (1 - p))[:, None]),
-        )
+    weights: np.ndarray,
+    features: np.ndarray,
+    offsets: np.ndarray,
+    labels: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """One batch's loss, gradient and Hessian. NumPy is done sooner than XLA could compile this."""
+    products = (_PRODUCT_SCALE * feature * features[i:] for i, feature in enumerate(features))
+    design = np.vstack([np.ones_like(offsets), features, *products])
+    logits = offsets + weights @ design
+    p = special.expit(logits)
+    loss = (counts * (np.logaddexp(0, logits) - labels * logits)).sum(dtype=float)
+    gradient = design @ (counts * (p - labels))
+    design *= np.sqrt(counts * p * (1 - p))
+    return loss, gradient, design @ design.T

@@ -16,12 +16,13 @@ def best_tags(scores: np.ndarray, known: types.Tags, wanted: np.ndarray | int) -
     costs[known.nonzero()] = np.inf
     sizes = np.minimum(wanted, scores.shape[1] - types.counts(known))
     last = max(sizes.max(initial=0) - 1, 0)
-    near = costs <= np.partition(costs, last, axis=1)[:, last, None]
-    tags = [
-        some[np.argsort(row[some], kind="stable")[:size]]
-        for row, some, size in zip(costs, map(np.flatnonzero, near), sizes, strict=True)
-    ]
-    return types.Suggestions(tags, [row[best] for row, best in zip(scores, tags, strict=True)])
+    floors = np.partition(costs, last, axis=1)[:, last, None]
+    rows, tags = np.nonzero((costs <= floors) & (sizes > 0)[:, None])
+    tags = tags[np.lexsort((costs[rows, tags], rows))]
+    is_kept = np.arange(len(rows)) - np.searchsorted(rows, rows) < sizes[rows]
+    tags, ends = tags[is_kept], np.cumsum(sizes).tolist()
+    parts, values = list(map(slice, [0, *ends], ends)), scores[rows[is_kept], tags]
+    return types.Suggestions([tags[part] for part in parts], [values[part] for part in parts])
 
 
 def break_ties(scores: np.ndarray, training: types.Tags) -> np.ndarray:

@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from scipy import linalg, sparse
 
-from tagjax.numerics import batching, neighbors, normal_equations, reuse, sharding, tag_rows
+from tagjax.numerics import neighbors, normal_equations, reuse, sharding
 from tagjax.numerics.sharding import Rows
 from tagjax.numerics.sparse import to_matrix
 
@@ -44,10 +44,9 @@ def fit_exact(
     normalized: np.ndarray, targets: sparse.csr_array, penalties: Sequence[float]
 ) -> Ridge:
     """Regresses `targets` [m, n] on unit vectors [m, dim], once for each penalty."""
-    gram = kernel(*[sharding.stage(normalized)] * 2)
-    dense = sharding.stage(tag_rows.select(targets, np.arange(len(normalized))))
-    solved = [_solve(gram, dense, sharding.stage(float(penalty))) for penalty in penalties]
-    weights, leverages = sharding.fetch(_stack(solved))
+    gram = np.asarray(kernel(*[sharding.stage(normalized)] * 2))
+    solved = [_solve(gram, targets.toarray(), penalty) for penalty in penalties]
+    weights, leverages = (np.array(x, np.float32, order="C") for x in zip(*solved, strict=True))
     return Ridge(normalized, weights, leverages, None)
 
 
@@ -153,17 +152,14 @@ def _solve_whitened(
     return whitener.T @ (inverse_factor @ correlations.T), whitener
 
 
-@jax.jit
-def _solve(gram: Array, targets: Array, penalty: Array) -> tuple[Array, Array]:
-    size = len(gram)
-    factor = jnp.linalg.cholesky(gram + penalty * jnp.eye(size), symmetrize_input=False)
-    # The inverse's diagonal, from the factor's inverse, whose upper triangle is not worked on.
-    diagonal = []
-    for part in batching.slices(size, 1024):
-        start = jnp.eye(size - part.start, part.stop - part.start)
-        columns = solve_triangular(factor[part.start :, part.start :], start, lower=True)
-        diagonal.append((columns**2).sum(axis=0))
-    return cho_solve((factor, True), targets), 1 - penalty * jnp.concatenate(diagonal)
+def _solve(gram: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the leverages, from the inverse of a Cholesky factor, by LAPACK in place."""
+    matrix = gram.copy().T
+    matrix[np.diag_indices_from(matrix)] += penalty
+    factor = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+    weights = linalg.cho_solve((factor, True), targets, check_finite=False)
+    inverse = linalg.get_lapack_funcs("trtri", [factor])(factor, lower=True, overwrite_c=True)[0]
+    return weights, 1 - penalty * np.einsum("ij,ij->j", inverse, inverse)
 
 
 @sharding.sharded(4)

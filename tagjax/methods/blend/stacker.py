@@ -16,7 +16,6 @@ from jax.scipy.special import logit
 
 from tagjax.methods.blend.base_scorers import BaseScores
 from tagjax.numerics import logistic, sharding
-from tagjax.numerics.sharding import Rows
 
 if TYPE_CHECKING:
     from tagjax.methods.blend.held_out import Samples
@@ -41,7 +40,7 @@ def fit(samples: "Samples", with_cooccurrence: bool) -> tuple[Stackers, np.ndarr
     scores, _, labels, weights = samples
     staged = sharding.stage(scores)
 
-    def regress(features: list, offsets: Rows, where: np.ndarray) -> np.ndarray:
+    def regress(features: list, offsets: np.ndarray, where: np.ndarray) -> np.ndarray:
         return logistic.fit(features, offsets, labels, weights * where, _PENALTY)
 
     features, offsets = map_samples(_visual_problem, staged)
@@ -50,7 +49,7 @@ def fit(samples: "Samples", with_cooccurrence: bool) -> tuple[Stackers, np.ndarr
         rare = scores.uses <= np.median(scores.uses[labels])
         features, offsets = map_samples(_name_problem, staged)
         stackers = stackers._replace(names=regress(features, offsets, rare))
-    visual = jax.device_get(map_samples(logits, staged, stackers)[0])
+    visual = map_samples(logits, staged, stackers)[0]
     if not with_cooccurrence:
         return stackers, visual
     # How many tags an image has says how thorough its owner was, and not what fits. That effect is
@@ -94,10 +93,10 @@ def fixed_probability(scores: BaseScores) -> Array:
 
 
 def map_samples(function: Callable[..., Any], scores: BaseScores, *shared: Any) -> Any:
-    """Calls a jitted function of base scores [samples], in batches of one shape, for `Rows`."""
+    """Calls a jitted function of base scores [samples] in batches of one shape. The result is NumPy's."""
     shared = sharding.stage(shared)
     results = [function(batch, *shared) for batch in sharding.row_batches(scores, _SAMPLES)]
-    return sharding.join_rows(results, len(scores.uses))
+    return jax.tree.map(lambda *x: np.concatenate(x)[: len(scores.uses)], *jax.device_get(results))
 
 
 def _present(*arrays: np.ndarray | None) -> list[np.ndarray]:

@@ -7,20 +7,18 @@
 A tag's frequency fixes its prior, given the other three. Those are summed out on a grid, under
 distributions that all the tags share, which are fitted by maximum marginal likelihood. A tag may
 also be one that the scores cannot learn, and is then taken to be complete.
+
+It is all NumPy, as the arrays are small and would take longer to compile for than to compute.
 """
 
 import functools
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import logit, ndtr
 from scipy import optimize, special
 
 from tagjax.methods.calibration import ranks
-from tagjax.numerics import batching, sharding
+from tagjax.numerics import batching
 
 _NOISES = np.asarray([0.003, 0.04, 0.15, 0.4], np.float32)
 # Of log(-log(propensity)). On this scale a spread that suits a rate of 0.2 vanishes near 1.
@@ -29,7 +27,8 @@ _SEPARATIONS = np.asarray([0.01, 0.4, 0.8, 1.2, 1.6, 2, 2.4, 2.8, 3.3, 4, 5, 6.5
 _PRIORS = np.linspace(-10, 4, 71, dtype=np.float32)  # As logits.
 _MAX_PRIOR = 0.9  # Of a tag with missing uses. One that fitted every image could not be told apart.
 _MAX_GIVEN = 0.98  # Even the most careful owner slips.
-_TAGS = 32, 128, 512  # In one call. The shared distributions are fitted on the most used.
+_TOLERANCES = {"ftol": 1e-7, "gtol": 1e-2, "maxiter": 100, "eps": 1e-6}
+_TAGS = 512  # At a time. The shared distributions are fitted on the most used.
 
 
 class Constants(NamedTuple):
@@ -53,13 +52,13 @@ CONSTANTS = Constants()
 class Shared(NamedTuple):
     """The parameters of the distributions over tags, unconstrained."""
 
-    rate: Array  # The mean of log(-log(propensity)),
-    rate_spread: Array  # and its deviation.
-    separation: Array  # The mean for a learnable tag with the usual number of uses,
-    separation_slope: Array  # its rise with the log of the uses,
-    separation_spread: Array  # and its deviation.
-    unlearnable: Array  # The share of such tags.
-    noise: Array  # [noises]; their probabilities.
+    rate: float  # The mean of log(-log(propensity)),
+    rate_spread: float  # and its deviation.
+    separation: float  # The mean for a learnable tag with the usual number of uses,
+    separation_slope: float  # its rise with the log of the uses,
+    separation_spread: float  # and its deviation.
+    unlearnable: float  # The share of such tags.
+    noise: np.ndarray  # [noises]; their probabilities.
 
 
 # Weak Gaussian priors on those, in their order.
@@ -79,7 +78,6 @@ class Posterior(NamedTuple):
 class _Tags(NamedTuple):
     uses: np.ndarray  # [tags, bins]
     frequency: np.ndarray  # [tags]
-    images: np.ndarray  # [tags]; ranked.
     log_uses: np.ndarray  # [tags]; less their mean.
 
 
@@ -111,7 +109,6 @@ def fit(
     tags = _Tags(
         uses,
         np.asarray(frequency, np.float32),
-        np.full(len(uses), images, np.float32),
         np.asarray(logs - logs @ totals / totals.sum(), np.float32),
     )
     rates = np.exp(-np.exp(_RATES)) if propensity is None else np.full(len(_RATES), propensity)
@@ -120,32 +117,18 @@ def fit(
         separation=constants.separation + habit * constants.habit_separation,
         spread_cost=(1 - habit) * constants.spread_cost,
     )
-    grid, constants = sharding.stage(
-        (_Grid(np.asarray([*rates, 1], np.float32), _bin_shares()), constants)
-    )
-
-    size = next((size for size in _TAGS if size >= len(uses)), _TAGS[-1])
-
-    def chunk(part: slice) -> tuple[Array, _Tags]:
-        some = sharding.stage(_Tags(*(batching.pad(x[order[part]], size) for x in tags)))
-        return _likelihoods(some, grid, constants), some
-
-    parts = batching.slices(len(uses), size)
-    most_used = chunk(parts[0])
-
-    def objective(vector: np.ndarray) -> list[np.ndarray]:
-        both = _loss(sharding.stage(np.asarray(vector, np.float32)), *most_used, constants)
-        return [np.asarray(x, float) for x in jax.device_get(both)]
-
-    start, tolerances = _MEANS, {"ftol": 1e-7, "gtol": 1e-2, "maxiter": 100}
-    best = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=tolerances).x
+    grid = _Grid(np.asarray([*rates, 1], np.float32), _bin_shares())
+    parts = [_Tags(*(x[order[part]] for x in tags)) for part in batching.slices(len(uses), _TAGS)]
+    likelihoods = functools.partial(_likelihoods, images=images, grid=grid, constants=constants)
+    used = _Tags(*(x[parts[0].uses.any(axis=1)] for x in parts[0]))
+    given, options = (likelihoods(used).astype(float), used, constants), _TOLERANCES
+    best = optimize.minimize(_loss, _MEANS.astype(float), given, "L-BFGS-B", options=options).x
     typical = propensity or float(np.exp(-np.exp(best[0])))
     # A stated propensity is of all that fits, whether it is prominent or not.
     prominence = 0.0 if propensity else habit * (1 - typical)
-    shared, prominence = sharding.stage((np.asarray(best, np.float32), prominence))
-    each = [_posterior(shared, *chunk(part), grid, prominence, constants) for part in parts]
-    places = np.argsort(order)
-    return jax.tree.map(lambda *x: np.concatenate(x)[places], *jax.device_get(each)), typical
+    each = [_posterior(best, likelihoods(x), x, grid, prominence, constants) for x in parts]
+    joined = (np.concatenate(x, dtype=np.float32) for x in zip(*each, strict=True))
+    return Posterior._make(x[np.argsort(order)] for x in joined), typical
 
 
 @functools.cache
@@ -161,103 +144,103 @@ def _bin_shares() -> np.ndarray:
     return np.asarray(shares, np.float32).swapaxes(0, 1).copy()
 
 
-def _fits(grid: _Grid) -> Array:
+def _fits(grid: _Grid) -> np.ndarray:
     """The probability [priors, separations, bins] that an image in the bin fits."""
-    fits = grid.bin_shares * special.expit(_PRIORS)[:, None, None] / ranks.WIDTHS[None, None]
-    return jnp.clip(fits, 1e-9, 1 - 1e-6)
+    fits = grid.bin_shares * special.expit(_PRIORS)[:, None, None] / ranks.WIDTHS
+    return fits.astype(np.float32).clip(1e-9, 1 - 1e-6)
 
 
-def _priors(tags: _Tags, grid: _Grid) -> tuple[Array, Array]:
+def _priors(tags: _Tags, grid: _Grid) -> tuple[np.ndarray, np.ndarray]:
     """Each prior [tags, noises, rates], and the weights [..., priors] that interpolate at it."""
-    prior = tags.frequency[:, None, None] * ((1 - _NOISES)[:, None] / grid.propensities[None])[None]
-    ceiling = jnp.maximum(_MAX_PRIOR, tags.frequency)[:, None, None]
-    place = logit(jnp.minimum(prior, ceiling)).clip(_PRIORS[0], _PRIORS[-1])[..., None]
-    gaps = jnp.abs(place - _PRIORS[None, None, None]) / (_PRIORS[1] - _PRIORS[0])
-    return prior / ceiling, (1 - gaps).clip(0)
+    prior = tags.frequency[:, None, None] * ((1 - _NOISES)[:, None] / grid.propensities)
+    ceiling = np.maximum(_MAX_PRIOR, tags.frequency)[:, None, None]
+    place = special.logit(np.minimum(prior, ceiling).clip(max=1)).clip(_PRIORS[0], _PRIORS[-1])
+    gaps = np.abs(place[..., None] - _PRIORS) / (_PRIORS[1] - _PRIORS[0])
+    return prior / ceiling, np.maximum(1 - gaps, 0)
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _likelihoods(tags: _Tags, grid: _Grid, constants: Constants) -> Array:
+def _likelihoods(tags: _Tags, images: int, grid: _Grid, constants: Constants) -> np.ndarray:
     """The likelihood [tags, noises, rates, separations] of the given tags, over its maximum."""
-    noises = _NOISES[:, None, None, None]
-    by_bin = (1 - noises) * grid.bin_shares[None] + noises * ranks.WIDTHS[None, None, None]
+    noises, widths = _NOISES[:, None, None, None], ranks.WIDTHS.astype(np.float32)
+    by_bin = (1 - noises) * grid.bin_shares + noises * widths
     excess, weights = _priors(tags, grid)
-    logs = jnp.einsum("tb,epdb->tepd", tags.uses, jnp.log(by_bin))
-    logs = jnp.einsum("tecp,tepd->tecd", weights, logs)
+    logs = weights @ np.tensordot(tags.uses, np.log(by_bin), (1, 3))
     # That is Poisson's likelihood. The binomial's has these terms too, of the pairs not given.
-    given = _MAX_GIVEN * grid.propensities[:, None, None, None] * _fits(grid)[None]
-    sizes = tags.images[:, None] * ranks.WIDTHS[None]
-    rest = jnp.einsum("tb,cpdb->tcpd", sizes - tags.uses, jnp.log1p(-given))
-    rest += tags.images[:, None, None, None] * (given @ ranks.WIDTHS)[None]
-    logs += jnp.einsum("tecp,tcpd->tecd", weights, rest)
+    given = _MAX_GIVEN * grid.propensities[:, None, None, None] * _fits(grid)
+    rest = np.tensordot(images * widths - tags.uses, np.log1p(-given), (1, 3))
+    rest += images * (given @ widths)
+    logs += (weights.swapaxes(1, 2) @ rest).swapaxes(1, 2)
     logs /= 1 + tags.uses.sum(axis=1)[:, None, None, None] / constants.max_uses
     # A prior past its ceiling is ruled out, unless the propensity was stated and so has no rival.
-    is_too_low = (excess > 1) & (grid.propensities < grid.propensities[0])[None, None]
-    logs = jnp.where(is_too_low[..., None], -jnp.inf, logs)
-    return jnp.exp(logs - logs.max(axis=(1, 2, 3), keepdims=True))
+    logs[(excess > 1) & (grid.propensities < grid.propensities[0])] = -np.inf
+    logs -= logs.max(axis=(1, 2, 3), keepdims=True)
+    return np.exp(logs) * (logs > -50)  # Denormal numbers are slow.
 
 
-def _normal(points: np.ndarray, mean: Array | float, deviation: Array | float) -> Array:
+def _normal(points: np.ndarray, mean: np.ndarray | float, deviation: float) -> np.ndarray:
     """The mass [..., points] of a normal distribution that is nearest to each point."""
-    edges = np.r_[-1e3, (points[1:] + points[:-1]) / 2, 1e3][None]
-    return jnp.diff(ndtr((edges - jnp.asarray(mean).reshape(-1, 1)) / deviation)) + 1e-7
+    edges = np.concatenate([[-1e3], (points[1:] + points[:-1]) / 2, [1e3]])
+    return np.diff(special.ndtr((edges - np.asarray(mean)[..., None]) / deviation)) + 1e-7
 
 
-def _distributions(vector: Array, tags: _Tags, constants: Constants) -> tuple[Array, Array]:
-    """The probabilities of the noises, and of [tags, rates, separations], under `Shared`."""
+def _distributions(vector: np.ndarray, tags: _Tags, constants: Constants) -> list[np.ndarray]:
+    """Under `Shared`, the probabilities of the noises, and of the rates with the last for none.
+
+    Then those of the separations, [tags, separations] if it can be learnt and else [separations].
+    """
     shared = Shared._make([*vector[: -len(_NOISES)], vector[-len(_NOISES) :]])
-    spread = 0.08 + (constants.max_spread - 0.08) * jax.nn.sigmoid(shared.rate_spread)
-    rates = _normal(_RATES, shared.rate, spread)
-    mean = shared.separation + shared.separation_slope * tags.log_uses
-    separations = _normal(_SEPARATIONS, mean, 0.3 + jnp.exp(shared.separation_spread))
-    separations *= (constants.separation + 0.5 < _SEPARATIONS)[None]
-    learnt = rates[:, :, None] * (separations / separations.sum(axis=1, keepdims=True))[:, None]
-    unlearnt = _normal(_SEPARATIONS, constants.separation, 0.4)[None]
-    share = jax.nn.sigmoid(shared.unlearnable)
-    prior = jnp.hstack([(1 - share) * learnt, jnp.tile(share * unlearnt, (len(mean), 1, 1))])
-    return jax.nn.softmax(shared.noise), prior * jnp.exp(-constants.spread_cost * spread**2)
+    spread = 0.08 + (constants.max_spread - 0.08) * special.expit(shared.rate_spread)
+    share = special.expit(shared.unlearnable)
+    rates = np.append((1 - share) * _normal(_RATES, shared.rate, spread), share)
+    mean = shared.separation + shared.separation_slope * tags.log_uses.astype(float)
+    learnt = _normal(_SEPARATIONS, mean, 0.3 + np.exp(shared.separation_spread))
+    learnt *= constants.separation + 0.5 < _SEPARATIONS
+    return [
+        special.softmax(shared.noise),
+        rates * np.exp(-constants.spread_cost * spread**2),
+        learnt / learnt.sum(axis=1, keepdims=True),
+        _normal(_SEPARATIONS, constants.separation, 0.4),
+    ]
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
-@jax.value_and_grad
-def _loss(vector: Array, likelihoods: Array, tags: _Tags, constants: Constants) -> Array:
+def _loss(vector: np.ndarray, likelihoods: np.ndarray, tags: _Tags, constants: Constants) -> float:
     """The negative log of the marginal likelihood and of the prior on `Shared`."""
-    noises, others = _distributions(vector, tags, constants)
-    marginals = jnp.einsum("tecd,tcd->te", likelihoods, others) @ noises
-    deviations = (vector - _MEANS) / _DEVIATIONS
-    return (deviations**2).sum() / 2 - jnp.log(marginals + 1e-30).sum(where=tags.uses.any(axis=1))
+    noises, rates, learnt, unlearnt = _distributions(vector, tags, constants)
+    by_rate = (noises @ likelihoods.reshape(len(learnt), len(noises), -1)).reshape(
+        len(learnt), len(rates), -1
+    )
+    marginals = (rates[:-1] @ by_rate[:, :-1] * learnt).sum(axis=1)
+    marginals += rates[-1] * by_rate[:, -1] @ unlearnt
+    return (((vector - _MEANS) / _DEVIATIONS) ** 2).sum() / 2 - np.log(marginals + 1e-30).sum()
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
 def _posterior(
-    vector: Array,
-    likelihoods: Array,
+    vector: np.ndarray,
+    likelihoods: np.ndarray,
     tags: _Tags,
     grid: _Grid,
-    prominence: Array,
+    prominence: float,
     constants: Constants,
 ) -> Posterior:
-    noises, others = _distributions(vector, tags, constants)
-    joint = likelihoods * noises[None, :, None, None] * others[:, None]
+    noises, rates, learnt, unlearnt = _distributions(vector, tags, constants)
+    joint = likelihoods * np.outer(noises, rates)[:, :, None]
+    joint[:, :, :-1] *= learnt[:, None, None]
+    joint[:, :, -1] *= unlearnt
     joint /= joint.sum(axis=(1, 2, 3), keepdims=True)
-    weights, learnt = _priors(tags, grid)[1], np.arange(len(_RATES) + 1) < len(_RATES)
+    weights = (
+        _priors(tags, grid)[1].reshape(len(joint), -1, len(_PRIORS)).swapaxes(1, 2).astype(float)
+    )
+    is_learnt = np.arange(len(rates)) < len(_RATES)
 
-    def mean(by_rate: Array | np.ndarray, table: Array) -> Array:
-        mass = jnp.einsum("tecp,tecd->tpd", weights, joint * by_rate[None, None, :, None])
-        return jnp.einsum("tpd,pdb->tb", mass, table)
+    def mean(by_rate: np.ndarray, table: np.ndarray) -> np.ndarray:
+        mass = (joint * by_rate[:, None]).reshape(len(joint), -1, len(_SEPARATIONS))
+        return np.tensordot(weights @ mass, table, 2)
 
     fits = _fits(grid)
     # People name what is prominent. The ranks cannot show the rest, so it is assumed.
     shift = prominence * constants.prominence * np.sqrt(2 * _SEPARATIONS.clip(max=3))
-    by_breadth = jax.nn.sigmoid(_PRIORS - logit(constants.breadth))
-    with_the_rest = jax.nn.sigmoid(logit(fits) + jnp.outer(by_breadth, shift)[:, :, None])
+    by_breadth = special.expit(_PRIORS - special.logit(constants.breadth))
+    with_the_rest = special.expit(special.logit(fits) + np.outer(by_breadth, shift)[:, :, None])
     by_noise = joint[:, :, :-1].sum(axis=(2, 3))
-    return Posterior(
-        mean(learnt, with_the_rest) + mean(~learnt, fits),  # type: ignore[arg-type]
-        mean(grid.propensities, fits),  # type: ignore[arg-type]
-        by_noise.sum(axis=1),  # type: ignore[arg-type]
-        by_noise @ _NOISES,  # type: ignore[arg-type]
-    )
+    either = mean(is_learnt, with_the_rest) + mean(~is_learnt, fits)
+    return Posterior(either, mean(grid.propensities, fits), by_noise.sum(1), by_noise @ _NOISES)

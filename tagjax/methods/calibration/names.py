@@ -14,7 +14,7 @@ from tagjax.numerics.projection import normalize_rows
 
 # The logit's slope and intercept, from `experiments.tuning.names`: among words, and without them
 # among the collection's images.
-AMONG_WORDS, AMONG_IMAGES = (1.5, -3.9), (1.2, -2.2)
+AMONG_WORDS, AMONG_IMAGES = (1.51, -3.84), (1.28, -2.36)
 _NAMELESS = -4.0
 # The uses at which a name counts half: an everyday word's, and any other's.
 _EVERYDAY_USES, _OTHER_USES = 12.0, 3.0
