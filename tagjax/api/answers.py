@@ -19,6 +19,7 @@ from tagjax.methods.calibration.confidence import Confidences
 from tagjax.numerics.projection import Projection, fit_projection
 
 _Indices = Sequence[int] | np.ndarray
+_NAME_USES = 2.5  # A name says as much of a tag as so many uses do.
 
 
 def ask(model: Model, count: int, tags: _Indices | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -213,7 +214,9 @@ def _posteriors(model: Model, answers: Answers, tags: np.ndarray) -> list[correc
         answered = answers.images[its]
         share = min(len(answered) / max(uses.shape[0] - len(given), 1), 1)
         added = np.setdiff1d(given, answered) if share**2 * len(given) > 0.1 else given[:0]
-        observed.append((np.r_[answered, added], answers.fits[its], share, len(given)))
+        by_name = model.names.weights[tag] * model.names.words[tag].any() if model.names else 0
+        known = len(given) + _NAME_USES * by_name
+        observed.append((np.r_[answered, added], answers.fits[its], share, known))
     sizes = [len(each[0]) for each in observed]
     pairs = np.concatenate([each[0] for each in observed]), np.repeat(tags, sizes)
     before = np.split(np.array(columns.at(model, *pairs)), np.cumsum(sizes)[:-1], axis=1)

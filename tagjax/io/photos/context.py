@@ -1,5 +1,6 @@
 """What a photo's files say beside its tags: time, place and gear, and a few facts of its pixels."""
 
+import bisect
 import contextlib
 import datetime
 import functools
@@ -30,6 +31,7 @@ _FACTS = {
 _SIDE = 64  # The facts are of the image at this size.
 _GREY = 2.5  # The chroma, of 128, within which 99% of a grey image's pixels lie.
 _TONED = 2.0  # Likewise for a toned image, from the colour that its brightness predicts.
+_CUBIC = np.vander(np.linspace(-1, 1, 256), 4)
 _DARK, _BRIGHT = 40, 200  # The median brightness of a low-key and a high-key image, of 255.
 _SETTINGS = {  # The tags that may give each field, the best first.
     "exposure": ("ExposureTime",),
@@ -79,16 +81,22 @@ def read(
 def pixel_facts(image: Image.Image) -> tuple[int, int, int]:
     """An upright RGB image's color, shape and tone, which backbones ignore, as indices."""
     pixels = image.resize((_SIDE, _SIDE), Image.Resampling.BOX).convert("YCbCr")
-    values = np.asarray(pixels, float).reshape(-1, 3)
-    brightness, chroma = values[:, 0], values[:, 1:] - 128
-    curve = np.vander(brightness / 255, 4)
-    residual = chroma - curve @ np.linalg.lstsq(curve, chroma)[0]
-    strong, off_curve = (np.quantile(np.hypot(*x.T), 0.99) for x in (chroma, residual))
-    return (
-        0 if strong <= _GREY else 1 if off_curve <= _TONED else 2,
-        int(np.searchsorted((0.95, 1.05, 1.9), image.width / image.height)),
-        int(np.searchsorted((_DARK, _BRIGHT), np.median(brightness))),
-    )
+    brightness, *chroma = (np.asarray(band).ravel() for band in pixels.split())
+    colours, counts = np.array(chroma, np.float32) - 128, np.bincount(brightness, minlength=256)
+
+    def is_within(values: np.ndarray, radius: float) -> bool:
+        return np.count_nonzero(values[0] ** 2 + values[1] ** 2 > radius**2) < 0.01 * len(
+            brightness
+        )
+
+    color = 0
+    if not is_within(colours, _GREY):  # Least squares, on the sums at each brightness.
+        sums = np.array([np.bincount(brightness, x, 256) for x in colours]) @ _CUBIC
+        curve = _CUBIC @ np.linalg.solve(_CUBIC.T * counts @ _CUBIC + 1e-6 * np.eye(4), sums.T)
+        color = 1 if is_within(colours - curve.T.take(brightness, axis=1), _TONED) else 2
+    median = np.searchsorted(counts.cumsum(), len(brightness) / 2)
+    shape = bisect.bisect_left((0.95, 1.05, 1.9), image.width / image.height)
+    return color, shape, bisect.bisect_left((_DARK, _BRIGHT), int(median))
 
 
 def camera_fields(photo: sidecars.Photo, inside: embedded.Contents | None = None) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def fixed_probability(scores: BaseScores) -> Array:
 
 
 def map_samples(function: Callable[..., Any], scores: BaseScores, *shared: Any) -> Any:
-    """Calls a jitted function of base scores [samples] in batches of one shape. The result is NumPy's."""
+    """A jitted function of base scores [samples], called in batches of one shape, in NumPy."""
     shared = sharding.stage(shared)
     results = [function(batch, *shared) for batch in sharding.row_batches(scores, _SAMPLES)]
     return jax.tree.map(lambda *x: np.concatenate(x)[: len(scores.uses)], *jax.device_get(results))

@@ -37,7 +37,7 @@ class Posterior(NamedTuple):
     covariance: Array  # [d, d]
 
 
-def deviations(uses: int, components: int) -> np.ndarray:
+def deviations(uses: float, components: int) -> np.ndarray:
     """The prior's standard deviation [d] of each weight, for a tag that `uses` images have."""
     features = PRIOR.features * (1 + 1 / (1 + uses / 2))
     return np.array([*[features] * components, PRIOR.bias, PRIOR.slope], np.float32)
