@@ -8,7 +8,7 @@ from scipy import special
 
 from tagjax.numerics import batching
 
-_ROWS = 1 << 13
+_ROWS, _WARM_UP = 1 << 13, 7
 _PRODUCT_SCALE = 0.15  # Products are scaled down, so that the penalty holds their weights closer.
 _MAX_STEPS, _TOLERANCE = 40, 0.01  # The tolerance is on the Newton decrement, in nats.
 
@@ -44,6 +44,9 @@ def fit(
     size = (len(features) + 1) * (len(features) + 2) // 2
     step: np.ndarray = np.zeros(size)
     best, lowest = step, np.inf
+    if len(batches) > 2 * _WARM_UP:  # Most of the steps can be taken on a part of the samples.
+        some = arrays[0][:, used[::_WARM_UP]], *(x[used[::_WARM_UP]] for x in arrays[1:])
+        best = fit(list(some[0]), some[1], some[2], _WARM_UP * some[3], penalty).astype(float)
     for _ in range(_MAX_STEPS):
         w = best - step
         # The batches' sums are added in float64, where their order does not matter.

@@ -12,7 +12,7 @@ from tagjax import types
 from tagjax.numerics import batching, sharding, tag_rows
 from tagjax.numerics.sharding import Rows
 
-_ROWS = 16384
+_ROWS = 4096
 
 
 def sums(
@@ -20,7 +20,7 @@ def sums(
 ) -> tuple[Rows, Rows]:
     """X'X [d, d] and Y'X [n, d], for `targets` Y [m, n] and X = design(features, *shared).
 
-    `design` is `sharded`, and `size` is as in `sharding.map_rows`. A CPU adds the batches' sums in
+    `design` is `sharded`, and `size` is as in `sharding.map_rows`. A CPU adds the batches' X'X in
     float64. An accelerator adds them in float32, and keeps them.
     """
     return sharding.choose(_in_float64, _on_device)(design, features, targets, shared, size)
@@ -33,7 +33,7 @@ def _in_float64(
     for part in batching.slices(len(features), _ROWS):
         x = sharding.map_rows(design, (features[part],), *shared, size=size)
         totals = totals[0] + (x.T @ x).astype(float), totals[1] + (targets[part].T @ x)
-    return totals[0], totals[1].astype(float)
+    return totals
 
 
 def _on_device(

@@ -15,7 +15,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from scipy import linalg, sparse
 
-from tagjax.numerics import neighbors, normal_equations, reuse, sharding
+from tagjax.numerics import batching, neighbors, normal_equations, reuse, sharding
 from tagjax.numerics.sharding import Rows
 from tagjax.numerics.sparse import to_matrix
 
@@ -87,10 +87,15 @@ def _fit_in_float64(
         _kernel_rows, normalized, targets, anchors, size=512
     )
     prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(len(anchors))
-    factors = [linalg.cholesky(covariance + penalty * prior, lower=True) for penalty in penalties]
-    weights = [linalg.cho_solve((f, True), correlations.T).astype(np.float32) for f in factors]
-    whiteners = [linalg.lapack.dtrtri(factor, lower=True)[0] for factor in factors]
-    return np.array(weights, order="C"), np.array(whiteners, np.float32)
+    weights = np.zeros((len(penalties), *correlations.shape[::-1]), np.float32)
+    whiteners = np.zeros((len(penalties), *prior.shape), np.float32)
+    for place, penalty in enumerate(penalties):
+        factor = linalg.cholesky(covariance + penalty * prior, lower=True)
+        whiteners[place] = whitener = linalg.lapack.dtrtri(factor, lower=True)[0]
+        inverse = whitener.T @ whitener
+        for part in batching.slices(len(correlations), 1024):
+            weights[place, :, part] = inverse @ correlations[part].T
+    return weights, whiteners
 
 
 def _fit_whitened(

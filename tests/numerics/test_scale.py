@@ -3,14 +3,16 @@
 import gc
 import weakref
 
+import jax
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 import tagjax
+from tagjax import types
 from tagjax.api import explanation
 from tagjax.io import arrays
-from tagjax.numerics import inverted_file, neighbors, sharding
+from tagjax.numerics import inverted_file, neighbors, normal_equations, sharding
 from tests.helpers import as_lists, clustered
 
 RNG = np.random.default_rng(0)
@@ -69,3 +71,16 @@ def test_mapped_features_are_not_copied_and_give_the_same_tags(tmp_path):
     assert as_lists(tagjax.complete(on_disk, 2)) == as_lists(tagjax.complete(in_memory, 2))
     writable = np.load(tmp_path / "x.npy", mmap_mode="r+")
     assert not np.shares_memory(tagjax.fit("jec", writable, tags).features["features"], writable)
+
+
+def test_sums_and_searches_over_40001_rows_match_numpy():
+    """JAX 0.10.2 has got some reductions over more than 32,768 rows wrong on a CPU."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((40_001, 8), np.float32) + 1
+    tags = types.as_tags(rng.random((40_001, 3)) < 0.2)
+    gram, correlations = normal_equations.sums(sharding.sharded(1)(abs), x, tags, size=40_001)
+    np.testing.assert_allclose(gram, np.abs(x, dtype=float).T @ np.abs(x), rtol=1e-4)
+    np.testing.assert_allclose(correlations, tags.T @ np.abs(x, dtype=float), rtol=1e-4)
+    values, places = jax.jit(neighbors._largest, static_argnums=1)(rounded := x.T.round(1), 20)
+    np.testing.assert_array_equal(places, np.argsort(-rounded, kind="stable")[:, :20])
+    np.testing.assert_array_equal(values, -np.sort(-rounded)[:, :20])

@@ -17,7 +17,7 @@ from tagjax.methods.blend.base_scorers import BaseScores
 from tagjax.methods.contract import Training
 from tagjax.numerics import sharding
 
-_MAX_IMAGES = 10_000
+_MAX_IMAGES, _MAX_PAIRS = 10_000, 1 << 24
 # A pair that is not tagged is drawn with probability 15 x its fixed-formula probability, and an
 # image has about 6 more drawn evenly.
 _HARD_NEGATIVES, _EASY_NEGATIVES = 15, 6
@@ -34,7 +34,8 @@ class Samples(NamedTuple):
 
 def draw(training: Training, scorers: base_scorers.Scorers, keys: np.ndarray) -> Samples:
     """Scores up to 10,000 training images, each left out, and samples their pairs."""
-    rows, by_tag, samples = np.argsort(keys)[:_MAX_IMAGES], hashing.tag_keys(training), []
+    by_tag, samples = hashing.tag_keys(training), []
+    rows = np.argsort(keys)[: min(_MAX_IMAGES, _MAX_PAIRS // len(by_tag))]
     for part in base_scorers.batches(len(rows), len(by_tag)):
         query = training.left_out(rows[part])
         scores, labels = base_scorers.score(scorers, query), query.known.toarray() > 0

@@ -5,7 +5,6 @@ blend leaves each image out in closed form. Any other method is fitted again by 
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy import sparse, special
 
@@ -51,11 +50,10 @@ class Scorer(NamedTuple):
             scores[new] = self.method.score(self.state, self.options, query.take(new))
         return Evidence(scores)
 
-    def whole(self, query: Query) -> Evidence:
-        """The scores of any number of images."""
+    def whole(self, query: Query) -> np.ndarray:
+        """The `Evidence.logits` of any number of images."""
         scorer, query = self.adapt(query)
-        parts = (scorer(query.take(part))._replace(added=None) for part in batches(query.known))
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+        return np.concatenate([scorer(query.take(part)).logits for part in batches(query.known)])
 
 
 def calibrate(
@@ -100,18 +98,20 @@ def draw(scorer: Scorer, training: Training, images: Query, person: owner.Owner)
     count, n = len(tagged) + len(untagged), len(training.vocabulary)
     share = min(_MAX_IMAGES / count, _MAX_PAIRS / (count * n), 1)
     query = images.take(np.concatenate([x[: round(share * len(x))] for x in (tagged, untagged)]))
-    evidence, given = scorer.whole(query), query.known.T.astype(bool).toarray(order="C")
-    from_tags = _share_from_tags(evidence, query.known) if training.features else 1.0
-    return Sample(evidence.logits.T.copy(), given, count, scorer.method.calibrated, from_tags)
-
-
-def _share_from_tags(evidence: Evidence, known: types.Tags) -> float:
-    """The share of what raises the logits of the `known` tags that comes from the other tags."""
-    if evidence.from_tags is None:
-        return 0.0
-    pairs, base = known.nonzero(), special.logit(types.frequencies(known) / (known.shape[0] + 1))
-    gain = max((evidence.logits[pairs] - base[pairs[1]]).mean(), 1e-6)
-    return float(np.clip(evidence.from_tags[pairs].mean() / gain, 0, 1))
+    scorer, query = scorer.adapt(query)
+    scores, by_tags = np.zeros(query.known.shape[::-1], np.float32), 0.0
+    for part in batches(query.known):
+        evidence = scorer(some := query.take(part))
+        scores[:, part] = evidence.logits.T
+        by_tags += (
+            0 if evidence.from_tags is None else evidence.from_tags[some.known.nonzero()].sum()
+        )
+    # The share of what raises the known tags' logits over their frequencies that other tags give.
+    given, known = query.known.T.astype(bool).toarray(order="C"), query.known
+    base = special.logit(types.frequencies(known) / (known.shape[0] + 1))[known.indices]
+    gain = max(scores[given].sum(dtype=float) - base.sum(), 1e-6)
+    from_tags = float(np.clip(by_tags / gain, 0, 1)) if training.features else 1.0
+    return Sample(scores, given, count, scorer.method.calibrated, from_tags)
 
 
 def _by_folds(scorer: Scorer, training: Training) -> np.ndarray:
@@ -131,11 +131,11 @@ def _by_folds(scorer: Scorer, training: Training) -> np.ndarray:
         held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         without = scorer._replace(state=scorer.method.fit(training.take(rest), scorer.options))
         query = training.left_out(held)._replace(self_index=np.full(len(held), -1))
-        scores[held], (images, tags) = without.whole(query).logits, query.known.nonzero()
+        scores[held], (images, tags) = without.whole(query), query.known.nonzero()
         rounds = (np.arange(len(images)) - query.known.indptr[images]) % _ROUNDS
         for now in (rounds == each for each in np.unique(rounds)):
             known = types.tags_from_pairs(images[~now], tags[~now], query.known.shape)
             rows, places = np.unique(images[now], return_inverse=True)
-            found = without.whole(query._replace(known=known).take(rows)).logits
+            found = without.whole(query._replace(known=known).take(rows))
             scores[held[images[now]], tags[now]] = found[places, tags[now]]
     return scores

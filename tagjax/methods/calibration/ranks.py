@@ -8,7 +8,9 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-BINS = 40
+from tagjax.numerics.sparse import gather
+
+BINS, _HALVINGS = 40, 6
 EDGES = np.r_[0, special.expit(np.linspace(-8.5, 4, BINS + 1))[1:-1], 1]  # Finest at the top.
 WIDTHS = np.diff(EDGES)
 
@@ -45,11 +47,17 @@ def pool_ties(scores: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 def look_up(scores: Array, bins: Array, *tables: Array) -> list[Array]:
     """Each table [n, bins] interpolated at `scores` [q, n], where `bins` are `Ranking.scores`."""
-    above = (bins[None] > scores[:, :, None]).sum(axis=2).clip(1, BINS - 1)
+    starts = BINS * jnp.arange(len(bins))[None]
+
+    def bisect(step: Array, above: Array) -> Array:
+        further = jnp.minimum(above + (2 ** (_HALVINGS - 1) >> step), starts + BINS - 2)
+        return jnp.where(gather(bins.ravel(), further) > scores, further, above)
+
+    # Unrolled, XLA would repeat the search for each table.
+    above = jax.lax.fori_loop(0, _HALVINGS, bisect, jnp.broadcast_to(starts, scores.shape))
 
     def around(table: Array) -> tuple[Array, Array]:
-        gather = jax.vmap(lambda row, places: row[places], in_axes=(0, 1), out_axes=1)
-        return gather(table, above - 1), gather(table, above)
+        return gather(table.ravel(), above), gather(table.ravel(), above + 1)
 
     high, low = around(bins)
     step = jnp.where(high > low, (high - scores) / (high - low), 0).clip(0, 1)
