@@ -1,6 +1,7 @@
 """Random numbers that depend on an image's or a tag's content, and not on its position."""
 
 import zlib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -20,7 +21,9 @@ def image_keys(training: Training, query: Query | None = None) -> np.ndarray:
     """
     features, tags = training[:2] if query is None else query[:2]
     if features:
-        contents = next(iter(features.values())).view(np.ndarray)  # A memmap's rows are slow.
+        contents: Iterable[np.ndarray] = next(iter(features.values())).view(
+            np.ndarray
+        )  # A memmap's rows are slow.
     else:
         contents = map(np.sort, np.split(tag_keys(training)[tags.indices], tags.indptr[1:-1]))
     seed = training.seed % (1 << 32)

@@ -119,7 +119,7 @@ def _largest(values: Array, k: int) -> tuple[Array, Array]:
     """
     (count, width), size = values.shape, _GROUP
     if width < 4 * size * k:
-        return tuple(jax.lax.top_k(values, k))
+        return jax.lax.top_k(values, k)
     padded = jnp.pad(values, ((0, 0), (0, -width % size)), constant_values=-jnp.inf)
     groups = padded.reshape(count, -1, size)
     best = jnp.sort(_largest(groups.max(axis=2), k)[1], axis=1)  # So that ties go to the first.

@@ -108,7 +108,8 @@ def _fit_whitened(
     whitener = _prior_whitener(sharding.resident(anchors))
     sums = normal_equations.sums(_whitened_rows, normalized, targets, anchors, whitener, size=512)
     solved = [_solve_whitened(*sums, whitener, sharding.stage(float(p))) for p in penalties]
-    return sharding.fetch(_stack(solved))
+    weights, whiteners = map(np.array, zip(*jax.device_get(solved), strict=True))
+    return weights, whiteners
 
 
 def _centres(sample: np.ndarray, count: int) -> np.ndarray:
@@ -123,11 +124,6 @@ def _centres(sample: np.ndarray, count: int) -> np.ndarray:
 
 
 _kernel_rows = sharding.sharded(1)(kernel)
-
-
-@jax.jit
-def _stack(solved: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    return jax.tree.map(lambda *arrays: jnp.stack(arrays), *solved)
 
 
 def _inverse_factor(matrix: Array) -> Array:

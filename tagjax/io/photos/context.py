@@ -84,7 +84,7 @@ def pixel_facts(image: Image.Image) -> tuple[int, int, int]:
     brightness, *chroma = (np.asarray(band).ravel() for band in pixels.split())
     colours, counts = np.array(chroma, np.float32) - 128, np.bincount(brightness, minlength=256)
 
-    def is_within(values: np.ndarray, radius: float) -> bool:
+    def is_within(values: np.ndarray, radius: float) -> np.bool:
         return np.count_nonzero(values[0] ** 2 + values[1] ** 2 > radius**2) < 0.01 * len(
             brightness
         )
