@@ -61,8 +61,9 @@ def running_server(tmp_path_factory):
 
 
 @pytest.fixture
-def served(running_server):
+def served(running_server, private_folders, monkeypatch):
     """The server, with a fitted model and no answers. The test's changes are reverted."""
+    monkeypatch.setenv("TAGJAX_CACHE_DIR", str(running_server.out.with_name("cache")))
     running_server.settle()
     yield running_server
     while "nothing" not in command("undo", running_server.out).out:

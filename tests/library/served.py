@@ -42,7 +42,7 @@ def until(read, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := read()):
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(0.1)
     return result
 
 

@@ -251,7 +251,9 @@ def test_a_folder_with_no_tags_learns_one_from_examples(tmp_path):
     assert {row[0] for row in read_csv(Path("o/suggestions.csv"))} == set(map(name_of, likely))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_a_stopped_server_has_lost_no_answer(photo_folder, stop):
     code = "import signal; from tagjax import cli\n"
     code += "signal.signal(signal.SIGINT, signal.default_int_handler); cli.run()"
