@@ -65,6 +65,10 @@ def darktable(work, *folders):
 def digikam(work, images):
     """Has digiKam scan `work`, which holds this many images, and returns {path: fields}."""
     home = work.with_name(f"{work.name}-digikam")
+    work = shutil.copytree(work, work.with_name(f"{work.name}-distinct"))
+    for number, path in enumerate(work.rglob("*.*")):  # It gives a copy its original's tags.
+        if path.suffix in (".jpg", ".png", ".tif", ".dng"):
+            path.write_bytes(path.read_bytes() + b"%d" % number)
     names = ("Name", "Name Thumbnails", "Name Face", "Name Similarity")
     settings = ["[General Settings]", "Version=7.9.0", "Scan At Start=true", "[Metadata Settings]"]
     settings += ["Use XMP Sidecar For Reading=true", "[Album Settings]", f"Album Path={work}"]

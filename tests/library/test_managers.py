@@ -136,9 +136,9 @@ def test_darktable_shows_all_that_it_did(work):
 @managers.needs_digikam
 def test_digikam_shows_all_that_it_did(work):
     shown = managers.digikam(work, 2 * (len(INSIDE) + 4))
-    assert shown["before/through.jpg"]["tags"] == {"People|Anna"}
+    assert shown["before/windows.jpg"]["tags"] == {"People|Anna"}
     gained = check_nothing_is_hidden(shown)
-    assert shown["after/acdsee.jpg"]["tags"] == {"Pets|Rex", *NEW} and not gained["deleted.jpg"]
+    assert shown["after/acdsee.jpg"]["tags"] == {"Pets|Rex", *NEW} and not gained["through.jpg"]
 
 
 def test_immichs_rule_shows_all_that_it_did(work):
@@ -167,9 +167,8 @@ def test_exiv2_reads_every_sidecar_and_its_lists_are_in_step(work):
         "DateCreated" not in found["dated.jpg.xmp"] and "sea" in found["upper.jpg.xmp"]["subject"]
     )
     assert {"GPSLatitude", "DateTimeOriginal"} <= found["placed.jpg.xmp"].keys()
-    for name in ("windows.jpg.xmp", "through.jpg.xmp", "last.jpg.xmp"):  # What digiKam takes first.
-        first = found[name].get("TagsList") or found[name]["LastKeywordXMP"]
-        assert "new" in first and first & {"People/Anna", "sea"}
+    assert found["last.jpg.xmp"]["LastKeywordXMP"] == {"sea", "new", "Places/Paris"}
+    assert "LastKeywordXMP" not in found["windows.jpg.xmp"]  # digiKam would read nothing else.
     assert "Pets|Rex" in found["acdsee.jpg.xmp"]["hierarchicalSubject"]
     assert not {"Exposure2012", "CreateDate", "Orientation"} & found["stale.jpg.xmp"].keys()
 

@@ -115,6 +115,13 @@ def test_a_tag_in_a_file_that_is_not_written_is_overruled(photos, beside):
     assert snapshot(photos) == before
 
 
+def test_a_tag_is_back_once_the_sidecar_that_overruled_it_is_gone(photos):
+    fill(photos, {"a.jpg": picture(xmp=subjects("cat", "dog").encode())})
+    command("remove", photos, "dog")
+    (photos / "a.jpg.xmp").unlink()
+    assert shown(photos) == {"a.jpg": {"cat", "dog"}}
+
+
 def test_remove_keeps_to_the_images_that_are_named_and_mistakes_are_named(photos, monkeypatch):
     fill(photos, {f"d/{x}{y}": "sea, sky" for x in "abc" for y in (".jpg", ".txt")})
     monkeypatch.chdir(photos.parent)

@@ -78,6 +78,8 @@ def merge(
             owed += lacking(reading.tags, tags)
         else:
             owed = lacking(lacking(ours, tags), owed)
+            if sidecars.kind_of(file) and not own:  # It overrules the image no longer.
+                deleted = {key: x for key, x in deleted.items() if x.by not in states}
     lifted = [x for x in last.lifted if x[1] in states and tag_key(x[0].tag) not in gained]
     for change in own:
         added = [row for row in change.added if row.origin != "removed"]

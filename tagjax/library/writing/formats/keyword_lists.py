@@ -1,9 +1,8 @@
 """Which of a packet's lists get which keywords, so that no photo manager loses or gains one.
 
 darktable reads a sidecar in place of the image: `lr:hierarchicalSubject`, or else `dc:subject`.
-digiKam takes the first there is of `digiKam:TagsList`, Windows's `LastKeywordXMP`,
-`lr:hierarchicalSubject`, `CatalogSets`, ACDSee's categories, `dc:subject` and IPTC's keywords. It
-reads them from a sidecar, but an image's `LastKeywordXMP` shows through one that has none.
+digiKam does too, and takes the first there is of `digiKam:TagsList`, Windows's `LastKeywordXMP`,
+`lr:hierarchicalSubject`, `CatalogSets`, ACDSee's categories, `dc:subject` and IPTC's keywords.
 Immich reads a sidecar on top of the image, field by field, and then takes the first there is of
 `digiKam:TagsList`, `lr:hierarchicalSubject` and IPTC's keywords.
 
@@ -127,11 +126,8 @@ def _plan(
         lists[WINDOWS] = lacking(own.windows, for_paths(added))
     if own.tags_list:
         lists[TAGS_LIST] = lacking(own.tags_list, for_paths(added))
-    elif any(x.tags_list or (x.windows and not own.windows) for x in images) or (
-        is_edited and hidden
-    ):
-        in_digikam = usable(tag for x in images for tag in own.windows or x.windows)
-        lists[TAGS_LIST] = lacking([], in_immich + in_digikam + for_paths(whole))
+    elif any(image.tags_list for image in images) or (is_edited and hidden):
+        lists[TAGS_LIST] = lacking([], in_immich + for_paths(whole))
     return {prop: new for prop, new in lists.items() if new or not whole}, added
 
 
