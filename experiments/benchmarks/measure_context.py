@@ -32,6 +32,7 @@ _CASES = (
     "home town",
     "wrong clocks",
     "missing GPS",
+    "no GPS",
     "no EXIF",
 )
 _EVENTS, _PHOTOS = 12, 30  # The last two events have no tags.
@@ -70,6 +71,7 @@ def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> 
     spot = rng.integers(0, 3, (_EVENTS, 72))[event, days]
     places = rng.uniform(-55, 55, (_EVENTS, 1, 2)) + rng.normal(0, 0.08, (_EVENTS, 3, 2))
     north, east = (places[town[event], spot] + rng.normal(0, 0.003, (m, 2))).T
+    north = abs(north) if case == "no GPS" else north
     night = is_night[rows]
     hours = np.where(night, rng.uniform(20, 24, m), rng.uniform(7, 20, m))
     time = np.datetime64("2019-01-01", "s") + (3600 * (24 * (start[event] + days) + hours)).astype(
@@ -99,6 +101,8 @@ def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> 
     fields = {"time": time, "latitude": north, "longitude": east + 0 * north, "iso": iso}
     fields |= {"exposure": exposure, "focal_length": focal_length, "flash": flash}
     fields |= {"camera": np.array([*_CAMERAS.values()])[camera], "folder": event}
+    if case == "no GPS":  # All in the north, and in one folder.
+        del fields["latitude"], fields["longitude"], fields["folder"]
     context = types.as_context({"folder": event} if case == "no EXIF" else fields, m)
     assert context is not None
     return Library(

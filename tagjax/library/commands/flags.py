@@ -101,7 +101,7 @@ def add_features(parser: Parser) -> None:
     """Where the features come from."""
     about = (
         "The image network. Default: siglip2_base, which also reads tags' names. dinov2_small is "
-        "five times as fast, and does not."
+        "five times as fast, and does not. hf:OWNER/NAME is a checkpoint from the hub."
     )
     parser.flag("--backbone", "NAME", about)
     parser.flag("--weights", "DIR", "The backbone's files, in place of a download.", _absolute)

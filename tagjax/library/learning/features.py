@@ -197,7 +197,7 @@ def words(names: Sequence[str], method: str, settings: Settings) -> np.ndarray |
     known: dict[str, np.ndarray] = {}
     if not settings.weights and (shipped := meanings.starter_words(settings.network)) is not None:
         known = {x.name: vector for x, vector in zip(vocabularies.starter(), shipped, strict=True)}
-    width = backbones.find(settings.network).width
+    width = backbones.find(settings.network, settings.weights).width
     known |= {name: np.zeros(width) for name in filter(meanings.is_person, names)}
     others = [name for name in names if name not in known]
     if others:

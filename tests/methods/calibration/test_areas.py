@@ -81,6 +81,6 @@ def test_an_image_without_gps_is_where_the_owner_was_that_day():
 
 def test_seasons_are_by_hemisphere():
     times = ["2020-12-24", "2020-12-24", "1965-04-01", "2021-10-01", "NaT"]
-    context = types.as_context({"time": times, "latitude": [48, -34, np.nan, -1, 5]}, 5)
+    context = types.as_context({"time": times, "latitude": [48, -34, 9, -1, 5]}, 5)
     labels = groups.FACTORS["season"].labels(context).tolist()
     assert labels == ["winter", "summer", "spring", "spring", ""]

@@ -78,10 +78,15 @@ def _hour(context: Context) -> np.ndarray:
     return since_five / np.timedelta64(1, "h") % 24 + 5
 
 
-def _season(context: Context) -> np.ndarray:
-    """An image with no position is taken to be in the north."""
-    months = context["time"].astype("datetime64[M]").astype(int) + 6 * (context["latitude"] < 0)
+def _quarter(context: Context, months_later: np.ndarray | int = 0) -> np.ndarray:
+    """The season in the north, which serves a library that has no positions."""
+    months = context["time"].astype("datetime64[M]").astype(int) + months_later
     return np.where(np.isnat(context["time"]), "", _SEASONS[(months + 1) // 3 % 4])
+
+
+def _season(context: Context) -> np.ndarray:
+    north = context["latitude"]
+    return np.where(np.isnan(north), "", _quarter(context, 6 * (north < 0)))
 
 
 def _year(context: Context) -> np.ndarray:
@@ -97,6 +102,7 @@ FACTORS = {
     "area": _by_distance(0.05, km=30),
     "region": _by_distance(0.02, km=300),
     "year": _by_label("time", 0.002, _year),
+    "quarter": _by_label("time", 0.001, _quarter),
     "season": _by_label("time", 0.003, _season),
     "hour": _by_band(0.003, _hour, "morning", 10, "midday", 17, "evening", 21, "night"),
     "exposure": _by_band(
