@@ -2,7 +2,7 @@
 
     python -m experiments.tuning.names [--features_dir=DIR]
 
-The slope and the intercept are fitted on some images of three collections. Corel5k's tags are
+The slopes and the intercepts are fitted on some images of three collections. Corel5k's tags are
 incomplete, so it has an intercept of its own. The figures are of other images.
 """
 
@@ -28,7 +28,7 @@ _ROWS = {
     "ucmerced": (np.arange(524), np.arange(524, 1000)),
     "corel5k": (np.sort(np.random.default_rng(0).permutation(4500)[:500]),),
 }
-_COREL_TAGS = 40
+_COREL_TAGS = 100
 
 
 class Part(NamedTuple):
@@ -46,6 +46,7 @@ class Part(NamedTuple):
 def read(source: str, rows: np.ndarray) -> Part:
     truth = tagjax.read(sources.TRUTHS[source]() if source in sources.TRUTHS else source)
     tags = np.sort(np.argsort(-types.frequencies(truth.tags), kind="stable")[:_COREL_TAGS])
+    tags = tags[types.frequencies(truth.tags[rows])[tags] > 0]
     photos, vocabulary = (
         types.subset(tagjax.read(source), rows),
         [truth.vocabulary[x] for x in tags],
@@ -55,25 +56,39 @@ def read(source: str, rows: np.ndarray) -> Part:
     return Part(features, truth.tags[rows][:, tags].toarray() > 0, vocabulary, words)
 
 
-def fit_line(parts: dict[str, Part], everyday: np.ndarray | None) -> list[float]:
-    """The slope and the intercept, with each collection counting alike.
+def fit_line(parts: dict[str, Part], everyday: names.Everyday | None, narrow: bool) -> list[float]:
+    """The slope and the intercept for the `narrow` words or the others. Collections count alike.
 
-    A library's tags are rarer than these broad ones. So this is the mean of two fits: with every
+    A library's other tags are rarer than these. So that line is the mean of two fits: with every
     pair counting alike, and with a tag counting as one over the root of its frequency.
     """
     lines = []
-    for power in (0, -0.5):
+    for power in (0,) if narrow else (0, -0.5):
         columns = []
         for source, (features, fits, _, words) in parts.items():
-            with mock.patch.multiple(names, AMONG_WORDS=(1, 0), AMONG_IMAGES=(1, 0)):
-                matches = names.logits(names.fit(words, everyday, features), features)
+            with mock.patch.multiple(names, NARROW=(1, 1), AMONG_WORDS=(1, 0), AMONG_IMAGES=(1, 0)):
+                named = names.fit(words, everyday, features)
+            is_narrow = (named.offsets == 1) & (everyday is not None)
+            matches, fits = (
+                x[:, is_narrow == narrow] for x in (names.logits(named, features), fits)
+            )
             counts = fits.mean(axis=0) ** power
-            arrays = matches, source == "corel5k", fits, counts / counts.sum() / len(fits)
+            arrays = matches - narrow, source == "corel5k", fits, counts / counts.sum() / len(fits)
             columns.append(np.reshape(np.broadcast_arrays(*arrays), (4, -1)))
         *inputs, labels, weights = np.hstack(columns)
-        line = linear_model.LogisticRegression(C=1e6).fit(np.transpose(inputs), labels, weights)
+        line = linear_model.LogisticRegression(C=1e6, tol=1e-8, max_iter=1000)
+        line.fit(np.transpose(inputs), labels, weights)
         lines.append([line.coef_[0, 0], line.intercept_[0]])
     return np.mean(lines, axis=0).tolist()
+
+
+def fit_lines(parts: dict[str, Part]) -> dict[str, Any]:
+    everyday = meanings.everyday_words(next(iter(parts.values())).words)
+    return {
+        "NARROW": fit_line(parts, everyday, narrow=True),
+        "AMONG_WORDS": fit_line(parts, everyday, narrow=False),
+        "AMONG_IMAGES": fit_line(parts, None, narrow=False),
+    }
 
 
 def suggested(model: tagjax.Model, part: Part, is_open: np.ndarray) -> np.ndarray:
@@ -115,16 +130,13 @@ def measure(part: Part) -> dict[str, Any]:
 def main(_: list[str]) -> None:
     runtime.keep_compiled_programs()
     parts = {source: read(source, rows[0]) for source, rows in _ROWS.items()}
-    everyday = meanings.starter_words(_BACKBONE)
-    result: dict[str, Any] = {"among words": fit_line(parts, everyday)}
-    result["among images"] = fit_line(parts, None)
+    result: dict[str, Any] = fit_lines(parts)
     print(result)
     for source in sources.TRUTHS:
-        line = fit_line({name: x for name, x in parts.items() if name != source}, everyday)
-        with mock.patch.object(names, "AMONG_WORDS", line):
-            result[source] = {"left out": line} | measure(part := read(source, _ROWS[source][1]))
-        as_shipped = suggested(fit(part), part, np.ones_like(part.fits))
-        result[source]["no tags, as shipped"] = open_pairs.micro_metrics(*as_shipped)
+        lines = fit_lines({name: x for name, x in parts.items() if name != source})
+        with mock.patch.multiple(names, **lines):
+            result[source] = {"left out": lines} | measure(part := read(source, _ROWS[source][1]))
+        result[source]["as shipped"] = measure(part)
         print(source, *common.rounded(result[source]).items(), sep="\n", flush=True)
     common.save("tuning/names", result)
 

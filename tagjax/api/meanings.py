@@ -7,13 +7,14 @@ import numpy as np
 import safetensors.numpy
 
 from tagjax.io import gazetteer, vocabularies
+from tagjax.methods.calibration.names import Everyday
 from tagjax.methods.contract import Meaning
 from tagjax.numerics.projection import normalize_rows
 from tagjax.types import Context
 
 _SHIPPED = "siglip2_base", "siglip_base"  # The backbones that the starter's embeddings are of.
 _SAME_NETWORK = 0.5  # Any two of its words have a cosine of about .8, and with another's about 0.
-_SAME_THING = 0.55  # The cosine, around the starter's mean, from which two words are of one thing.
+SAME_THING = 0.55  # For `Everyday.nearest`: the cosine from which two words are of one thing.
 _PEOPLE_HEADINGS = {"people", "person", "family", "friends", "faces", "names", "who"}
 _PLACE_HEADINGS = {"place", "location", "country", "city", "where", "geography"}
 # Countries and large cities that are as often something else, or someone.
@@ -32,23 +33,15 @@ def starter_words(backbone: str | None) -> np.ndarray | None:
     return safetensors.numpy.load_file(path)["words"].astype(np.float32)
 
 
-def everyday_words(words: np.ndarray) -> np.ndarray | None:
+def everyday_words(words: np.ndarray) -> Everyday | None:
     """The `starter_words` of the network that gave `words` [n, dim], which need not say which."""
     named = normalize_rows(words[words.any(axis=1)])
     for shipped in map(starter_words, _SHIPPED if len(named) else ()):
         assert shipped is not None
         mean = normalize_rows(shipped).mean(axis=0)
         if len(mean) == words.shape[1] and (named @ mean).mean() > _SAME_NETWORK:
-            return shipped
+            return Everyday(shipped, np.array(vocabularies.are_broad()))
     return None
-
-
-def same_thing(words: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each of `words` [n, dim], the row of `others` [k, dim] that means the same, or -1."""
-    mean = normalize_rows(others).mean(axis=0)
-    ours, theirs = (normalize_rows(normalize_rows(x) - mean) for x in (words, others))
-    cosines = ours @ theirs.T
-    return np.where(cosines.max(axis=1) >= _SAME_THING, cosines.argmax(axis=1), -1)
 
 
 def is_person(tag: str) -> bool:
@@ -65,7 +58,7 @@ def of_tags(
     """What each tag's name says. Places are looked up only if some image has a position."""
     is_like = np.zeros(len(vocabulary), bool)
     if words is not None and (everyday := everyday_words(words)) is not None:
-        is_like = same_thing(words, everyday) >= 0
+        is_like = everyday.nearest(words, SAME_THING) >= 0
     levels = [name.replace("_", " ").split("|") for name in vocabulary]
     has_gps = context is not None and np.isfinite(context["latitude"]).any()
     found = gazetteer.named([x[-1] for x in levels]) if has_gps else [[]] * len(levels)

@@ -70,6 +70,12 @@ def everyday() -> frozenset[str]:
     return frozenset(x for tag in starter() for x in (*tag.words, stem(tag.name.split("|")[0])))
 
 
+def are_broad() -> list[bool]:
+    """Whether each of the starter's words is of something that many photos show in passing."""
+    broad = {stem(keyword.name) for keyword in read(STARTER.with_name("broad.txt"))}
+    return [stem(keyword.name) in broad for keyword in starter()]
+
+
 def stem(tag: str) -> str:
     """What the spellings of a tag's last level share: `Animals|Guinea_pigs` and `guinea pig`."""
     word = "".join(filter(str.isalnum, collect.tag_key(tag.rpartition("|")[2]))) or tag

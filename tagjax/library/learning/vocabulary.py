@@ -17,7 +17,7 @@ from tagjax.methods.calibration import names
 _SAMPLE = 8000  # Of the images.
 _MOST = 40  # Of the starter's tags.
 _AMONG_BEST = 3  # A tag counts on the images where it is among so many best of them all,
-_SURE = 0.6  # and has this confidence.
+_SURE = 0.5  # and has this confidence.
 _COVERED = 0.3  # What is left of an image's weight once a tag counts on it.
 
 
@@ -49,11 +49,13 @@ def propose(library: Library, embedded: Embedded) -> list[str]:
     words = features.words([x.name for x in keywords], settings.method, settings)
     own_words = features.words(own, settings.method, settings)
     assert words is not None and own_words is not None
-    stems, taken = set(map(vocabularies.stem, own)), set(meanings.same_thing(own_words, words))
+    everyday = names.Everyday(np.asarray(words), np.array(vocabularies.are_broad()))
+    stems = set(map(vocabularies.stem, own))
+    taken = set(everyday.nearest(own_words, meanings.SAME_THING).tolist())
     free = [x for x, keyword in enumerate(keywords) if not keyword.words & stems and x not in taken]
     (block,) = embedded.features.values()
     sample = block[:: -(-len(block) // _SAMPLE)]
-    confidences = special.expit(names.logits(names.fit(words, words, sample), sample))
+    confidences = special.expit(names.logits(names.fit(words, everyday, sample), sample))
     return [keywords[tag].name for tag in _needed(confidences, free)]
 
 

@@ -10,11 +10,13 @@ import numpy as np
 from scipy import special
 
 from tagjax import types
+from tagjax.numerics import batching
 from tagjax.numerics.projection import normalize_rows
 
-# The logit's slope and intercept, from `experiments.tuning.names`: among words, and without them
-# among the collection's images.
-AMONG_WORDS, AMONG_IMAGES = (1.51, -3.84), (1.28, -2.36)
+# The logit's slope and intercept, from `experiments.tuning.names`: for a narrow word, for any
+# other, and for a match that is counted among the collection's images.
+NARROW, AMONG_WORDS, AMONG_IMAGES = (2.09, -7.36), (1.47, -3.64), (1.25, -2.34)
+_SAME_WORD = 0.75  # The cosine of `nearest` for two forms of a word.
 _NAMELESS = -4.0
 # The uses at which a name counts half: an everyday word's, and any other's.
 _EVERYDAY_USES, _OTHER_USES = 12.0, 3.0
@@ -26,6 +28,20 @@ _LIFT, _TELLING, _MAX_USES = 1.2, 2.0, 10
 _SAMPLE = 4096
 
 
+class Everyday(NamedTuple):
+    """k common words."""
+
+    words: np.ndarray  # [k, dim]
+    is_broad: np.ndarray  # [k]; as `tree` is. A narrow one, as `otter`, seldom fits a weak match.
+
+    def nearest(self, words: np.ndarray, least: float) -> np.ndarray:
+        """The nearest to each of `words` [n, dim], or -1 if under the `least` centred cosine."""
+        mean = normalize_rows(self.words).mean(axis=0)
+        ours, theirs = (normalize_rows(normalize_rows(x) - mean) for x in (words, self.words))
+        cosines = ours @ theirs.T
+        return np.where(cosines.max(axis=1) >= least, cosines.argmax(axis=1), -1)
+
+
 class Names(NamedTuple):
     """A unit image x has the logits words x / |spread x| + offsets."""
 
@@ -35,10 +51,10 @@ class Names(NamedTuple):
     spread: np.ndarray | None = None  # [dim, dim]; None stands for a length of 1.
 
 
-def fit(words: np.ndarray, everyday: np.ndarray | None, images: np.ndarray) -> Names:
+def fit(words: np.ndarray, everyday: Everyday | None, images: np.ndarray) -> Names:
     """The names `words` [n, dim] of tags that have no uses.
 
-    `everyday` [k, dim] are common words from the same network. Without them, a match is counted
+    The `everyday` words are from the same network. Without them, a match is counted
     among those of the collection's `images` [m, dim], so a name cannot fit most of them.
     """
     words, has_name, spread = normalize_rows(np.asarray(words)), words.any(axis=1), None
@@ -47,9 +63,11 @@ def fit(words: np.ndarray, everyday: np.ndarray | None, images: np.ndarray) -> N
         gains = AMONG_IMAGES[0] / products.std(axis=0).clip(1e-9)
         words, offsets = words * gains[:, None], AMONG_IMAGES[1] - gains * products.mean(axis=0)
     else:
-        mean = (unit := normalize_rows(np.asarray(everyday))).mean(axis=0)
+        mean = (unit := normalize_rows(everyday.words)).mean(axis=0)
         spread = np.asarray(np.linalg.qr((unit - mean) / len(unit) ** 0.5, "r"), np.float32)
-        words, offsets = AMONG_WORDS[0] * (words - mean), np.full(len(words), AMONG_WORDS[1])
+        is_broad = np.append(everyday.is_broad, True)[everyday.nearest(words, _SAME_WORD)]
+        slopes, offsets = np.where(is_broad[:, None], AMONG_WORDS, NARROW).T
+        words = slopes[:, None] * (words - mean)
     arrays = words * has_name[:, None], np.where(has_name, offsets, _NAMELESS), np.ones(len(words))
     return Names._make([*(np.asarray(array, np.float32) for array in arrays), spread])
 
@@ -73,14 +91,12 @@ def weigh(
 
     A name gives way as the uses grow, and at once if they are not where it would put them.
     """
-    uses, sample = types.frequencies(tags), logits(names, _sample(images))
-    lifts = np.zeros(len(uses))
-    for start in range(0, len(images), _SAMPLE):
-        part = slice(start, start + _SAMPLE)
-        lifts += tags[part].multiply(logits(names, images[part]) - names.offsets).sum(axis=0)
+    uses, lifts = types.frequencies(tags), np.zeros(tags.shape[1])
+    matches = names._replace(words=names.words / AMONG_WORDS[0], offsets=0 * names.offsets)
+    for part in batching.slices(len(images), _SAMPLE):
+        lifts += tags[part].multiply(logits(matches, images[part])).sum(axis=0)
     # The tagged images are a poor sample of all when they are few, or all have the tag.
-    centres = np.minimum(sample.mean(axis=0) - names.offsets, AMONG_WORDS[0])
-    lifts = (lifts - uses * centres) / AMONG_WORDS[0]
+    lifts -= uses * logits(matches, _sample(images)).mean(axis=0).clip(max=1)
     telling = special.expit(_TELLING + _LIFT * (lifts - uses * _LIFT / 2) / (1 + uses / _MAX_USES))
     half = np.where(is_everyday, _EVERYDAY_USES * (1 + _HABIT * habit), _OTHER_USES)
     half /= 1 + (1 - habit) * (len(images) / _MANY_IMAGES) ** 2

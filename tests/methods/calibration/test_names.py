@@ -12,7 +12,7 @@ from tests.helpers import as_lists, pictures_of, starter_word
 
 SUBJECTS = ["Mountain", "Dog", "Pizza"]
 WORDS = np.array([starter_word(word) for word in SUBJECTS])
-EVERYDAY = meanings.starter_words("siglip2_base")
+EVERYDAY = meanings.everyday_words(WORDS)
 
 
 def untagged(features, words=WORDS):
@@ -20,8 +20,11 @@ def untagged(features, words=WORDS):
 
 
 def test_a_logit_is_a_line_in_the_standard_score_among_everyday_words():
-    images, (slope, intercept) = pictures_of(SUBJECTS * 2), names.AMONG_WORDS
-    words, everyday = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (WORDS, EVERYDAY))
+    images = pictures_of(SUBJECTS * 2)
+    slope, intercept = np.transpose([names.AMONG_WORDS, names.NARROW, names.NARROW])
+    words, everyday = (
+        x / np.linalg.norm(x, axis=1, keepdims=True) for x in (WORDS, EVERYDAY.words)
+    )
     expected = slope * stats.zmap(images @ words.T, images @ everyday.T, axis=1) + intercept
     np.testing.assert_allclose(tagjax.score(untagged(images)), special.expit(expected), atol=1e-4)
 
