@@ -1,7 +1,6 @@
 """The figures of docs/context.md, on generated libraries of MIRFLICKR's photos.
 
-    python -m experiments.benchmarks.measure_context [--seeds=4] [--first_seed=200] [--ablate]
-        [--features_dir=DIR]
+    python -m experiments.benchmarks.measure_context [--seeds=3] [--first_seed=200] [--features_dir=DIR]
 
 The photos and their visual tags are real. Their context, and the tags of it, are generated.
 """
@@ -23,9 +22,8 @@ from tagjax.methods.calibration import left_out
 from tagjax.methods.calibration.context.groups import FACTORS
 from tagjax.numerics.projection import normalize_rows
 
-_SEEDS = flags.DEFINE_integer("seeds", 4, "The number of libraries for each case.")
+_SEEDS = flags.DEFINE_integer("seeds", 3, "The number of libraries for each case.")
 _FIRST = flags.DEFINE_integer("first_seed", 200, "The factors were chosen on seeds below 200.")
-_ABLATE = flags.DEFINE_bool("ablate", False, "Also leave each factor out in turn.")
 _CASES = (
     "separate trips",
     "overlapping trips",
@@ -84,6 +82,7 @@ def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> 
     iso, flash = np.exp(rng.normal(5.5 + 2 * night, 1)), rng.random(m) < 0.05 + 0.3 * night
 
     facts = {f"town{x}": town[event] == x for x in range(5)}
+    facts["highlands"] = np.arange(m) < _PHOTOS // 2  # One subject of the first place.
     facts |= {"corner": (town[event] == 1) & (spot == 0), "holiday": event == 2}
     facts |= {
         "reunion": (event == 4) & (days == 0),
@@ -116,10 +115,9 @@ def variants(model: tagjax.Model, training: Any) -> Iterator[tuple[str, tagjax.M
     plain = model.calibration._replace(context=None, whereabouts=None)
     yield "all", model
     yield "no context", dataclasses.replace(model, calibration=plain)
-    if _ABLATE.value:
-        without = model.calibration._replace(whereabouts=None)
-        yield "no areas", dataclasses.replace(model, calibration=without)
-    for name, factor in FACTORS.items() if _ABLATE.value else ():
+    without = model.calibration._replace(whereabouts=None)
+    yield "no areas", dataclasses.replace(model, calibration=without)
+    for name, factor in FACTORS.items():
         if np.isfinite(factor.points(training.context)).any():
             with mock.patch.dict(FACTORS, {name: factor._replace(prior=1e-200)}):
                 without = left_out.with_context(plain, model.scorer, training)
@@ -167,9 +165,7 @@ def main(_: list[str]) -> None:
         }
         for name, result in common.rounded(results[case]).items():
             print(case, name, *(list(x.values()) for x in result.values()), sep="\t", flush=True)
-    common.save(
-        "context_factors" if _ABLATE.value else "context", results | {"seeds": _SEEDS.value}
-    )
+    common.save("context", results | {"seeds": _SEEDS.value})
 
 
 if __name__ == "__main__":

@@ -32,5 +32,5 @@ def thresholds(
     values = rule.threshold * (ratios**rule.rarity).clip(5 / 8, 1)
     # Such a tag has one confidence on every image, and would be suggested for all or for none.
     values = np.where((learnable < 0.1) & (uses > 1), np.maximum(values, _IF_UNLEARNABLE), values)
-    values += by_name * (rule.threshold - values)
-    return values + (max(rule.threshold, 0.5) - values) * answers / (answers + _ANSWERS_TO_SETTLE)
+    values += (max(rule.threshold, 0.5) - values) * answers / (answers + _ANSWERS_TO_SETTLE)
+    return values + by_name * (rule.threshold - values)
