@@ -1,6 +1,7 @@
 """The figures of docs/context.md, on generated libraries of MIRFLICKR's photos.
 
-    python -m experiments.benchmarks.measure_context [--seeds=3] [--first_seed=200] [--features_dir=DIR]
+    python -m experiments.benchmarks.measure_context [--seeds=3] [--first_seed=200]
+        [--features_dir=DIR]
 
 The photos and their visual tags are real. Their context, and the tags of it, are generated.
 """

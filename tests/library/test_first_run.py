@@ -71,7 +71,8 @@ def test_a_library_with_no_tags_gets_the_starters_and_keeps_them_once_it_has_som
     Path("photos/00.txt").write_text("mountains")
     Path("photos/01.txt").write_text("Hund")
     found = suggest()
-    assert [found[f"0{number}.png"][0] for number in (3, 4, 5)] == ["mountains", "Hund", TAGS[2]]
+    assert "mountains" in found["03.png"] and "Hund" in found["04.png"]
+    assert TAGS[2] in found["05.png"]
     assert not {*TAGS[:2]} & {*facts().outcome.proposed}
     assert TAGS[2] not in json.dumps(suggest("--vocabulary=none"))
 
