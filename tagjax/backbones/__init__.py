@@ -72,6 +72,10 @@ NETWORKS["dinov2_small_quick"] = NETWORKS["dinov2_small"]._replace(
 NETWORKS["siglip_base_quick"] = NETWORKS["siglip_base"]._replace(
     network=functools.partial(siglip.SiglipImage, keep={2: 144, 5: 104, 8: 72}),
 )
+NETWORKS["siglip2_base_quick"] = NETWORKS["siglip2_base"]._replace(
+    preprocessing=NETWORKS["siglip2_base"].preprocessing._replace(sizes=((160, 160),)),
+    network=functools.partial(siglip.SiglipImage, keep={8: 64}),
+)
 BACKBONES = NETWORKS | {
     name: Backbone(words, _PLAIN, network, width=sum(blocks.values()), blocks=blocks)
     for name, words, network, blocks in (

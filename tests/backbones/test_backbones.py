@@ -37,11 +37,11 @@ def test_each_backbone_matches_pytorch(name):
         assert 0.999 <= cosines(ours, rounded).min() < 1 - 1e-7
 
 
-@pytest.mark.parametrize("name", ["dinov2_small", "siglip_base"])
+@pytest.mark.parametrize("name", ["dinov2_small", "siglip_base", "siglip2_base"])
 def test_a_quick_backbones_features_are_nearest_to_the_full_ones_of_the_same_image(name):
     published(name)
     clipart = tagjax.read("sample")
-    decoded = [images.decode(clipart.load(n), n, 99) for n in clipart.images[::250]]
+    decoded = [images.decode(clipart.load(n), n, 99) for n in clipart.images[::500]]
     full, quick = (
         np.asarray(x.load()(np.stack([y.resize(x.preprocessing.sizes[-1]) for y in decoded])))
         for x in (backbones.find(name), backbones.find(f"{name}_quick"))

@@ -64,6 +64,19 @@ def test_a_miniature_matches_pytorch(tmp_path, kind, config, features):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+def test_siglip_on_a_smaller_input_matches_pytorch(tmp_path):
+    torch.manual_seed(0)
+    model = hf.SiglipVisionModel(hf.SiglipVisionConfig(**TOWER)).eval()
+    model.save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text("{}")
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 160, 160, 3), np.uint8)
+    with torch.inference_mode():
+        inputs = torch.tensor(pixels).permute(0, 3, 1, 2) / 127.5 - 1
+        expected = model(inputs, interpolate_pos_encoding=True).pooler_output
+    found = backbones.find("hf:a/b", tmp_path).load(tmp_path)(pixels)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def test_both_towers_of_siglip2_match_pytorch(tmp_path):
     spec = backbones.find("siglip2_base")
     try:

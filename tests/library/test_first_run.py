@@ -128,6 +128,16 @@ def test_a_review_starts_on_a_portion_and_the_cost_is_said_first(library, monkey
     assert said.count("Embedding") == 1 and "12 images" in said and "dinov2_small" in said
 
 
+def test_the_quick_backbone_is_said_to_take_half_as_long(capsys, tmp_path):
+    said = []
+    for backbone in ("siglip2_base", "siglip2_base_quick"):
+        features._announce(backbone, tmp_path, 10**7)
+        said.append(capsys.readouterr().err)
+    full, quick = (float(x.partition("about ")[2].split()[0]) for x in said)
+    assert quick == pytest.approx(full / 2, abs=0.1)
+    assert "siglip2_base_quick" in said[0] and "--backbone" not in said[1]
+
+
 def test_a_catalogue_keeps_the_backbone_that_it_was_started_with(monkeypatch):
     monkeypatch.setenv("TAGJAX_BACKBONE", "resnet18")
     assert facts().settings.network == "resnet18"

@@ -210,7 +210,8 @@ def words(names: Sequence[str], method: str, settings: Settings) -> np.ndarray |
 def _announce(backbone: str, folder: Path | None, count: int) -> None:
     """Says what SigLIP 2 will cost, if that is a download or a wait."""
     spec = backbones.find(backbone, folder)
-    if backbone != "siglip2_base" or not isinstance(spec.release, Release):
+    full, is_quick, _ = backbone.partition("_quick")
+    if full != "siglip2_base" or not isinstance(spec.release, Release):
         return
     import huggingface_hub
 
@@ -218,13 +219,17 @@ def _announce(backbone: str, folder: Path | None, count: int) -> None:
     cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors", revision=revision)
     download = "" if folder or isinstance(cached, str) else ", after a download of 1.5 GB"
     speed = len(spec.dtypes("auto")) * batching.cores()  # bfloat16 about doubles it.
-    minutes = round(count * sharding.choose(_CORE_SECONDS, _DECODING_SECONDS) / speed / 60)
+    seconds = sharding.choose(_CORE_SECONDS / (2 if is_quick else 1), _DECODING_SECONDS)
+    minutes = round(count * seconds / speed / 60)
     wait = counted(max(minutes, 1), "minute") if minutes < 90 else f"{minutes / 60:.1f} hours"
+    others = (
+        " --backbone=siglip2_base_quick is twice as fast, and a little less accurate. "
+        "dinov2_small is five times as fast and 88 MB, but cannot read tags' names."
+    )
     if minutes or download:
         tqdm.write(
             f"Embedding {counted(count, 'image')} with SigLIP 2 will take about {wait}{download}. "
-            "It is done once, and goes on where Ctrl-C stopped it. --backbone=dinov2_small is five "
-            "times as fast and 88 MB, but cannot read tags' names.",
+            f"It is done once, and goes on where Ctrl-C stopped it.{'' if is_quick else others}",
             file=sys.stderr,
         )
 
