@@ -1,9 +1,10 @@
 """Each backbone against PyTorch, ONNX Runtime and OpenVINO: agreement, and images a second.
 
-    python -m experiments.benchmarks.backbones [--backbones=dinov2_small] [--images=64]
+    python -m experiments.benchmarks.backbones [--backbones=dinov2_small] [--peers=OpenVINO]
 
 The images are Corel5k's, already decoded. Every peer has all the cores, and runs at the fastest of
 several batch sizes and numbers of streams. The reference is PyTorch's features in float32.
+A processor without bfloat16 has results files of its own.
 """
 
 import functools
@@ -31,7 +32,9 @@ from tests.peers import backbone_peers
 _NAMES = flags.DEFINE_list(
     "backbones", ["dinov2_small", "siglip_base", "resnet18", "resnet50", "vgg16"], "To measure."
 )
-_IMAGES = flags.DEFINE_integer("images", 64, "How many to time; a multiple of 16.")
+_ALL_PEERS = ["PyTorch", "ONNX Runtime", "OpenVINO"]
+_PEERS = flags.DEFINE_multi_enum("peers", _ALL_PEERS, _ALL_PEERS, "Which to time.")
+_IMAGES = flags.DEFINE_integer("images", 64, "How many to time: 8, or a multiple of 16.")
 _ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each is timed.")
 
 Run = Callable[[], np.ndarray]
@@ -67,7 +70,7 @@ def _fastest(
         return min(common.timed(trial)[0] for _ in range(2))
 
     schedules = {Schedule(1, streams), Schedule(4, streams), Schedule(4, 1), Schedule(16, 1)}
-    best = min(sorted(schedules), key=seconds)
+    best = min(sorted(x for x in schedules if x.batch < len(pixels)), key=seconds)
     return best, functools.partial(_run, build(best), best, pixels)
 
 
@@ -82,21 +85,26 @@ def compare(name: str, scratch: Path) -> dict[str, Any]:
         runs["tagjax, float32"]()
 
     backbone_runtimes.export(peer, pixels, onnx)
-    peers = {"ONNX Runtime": functools.partial(backbone_runtimes.onnx_runtime, onnx)}
+    peers: dict[str, Callable[[Schedule], Network]] = {
+        "ONNX Runtime": functools.partial(backbone_runtimes.onnx_runtime, onnx)
+    }
     for dtype in dtypes:
         peers[f"OpenVINO, {dtype}"] = functools.partial(backbone_runtimes.openvino, onnx, dtype)
-    chosen = {"PyTorch": _fastest(lambda _: peer.features, pixels, streams=1)}
-    chosen |= {who: _fastest(build, pixels, batching.cores()) for who, build in peers.items()}
+    peers["PyTorch"] = lambda _: peer.features
+    chosen = {
+        who: _fastest(build, pixels, 1 if who == "PyTorch" else batching.cores())
+        for who, build in peers.items()
+        if who.partition(",")[0] in _PEERS.value
+    }
     runs |= {who: run for who, (_, run) in chosen.items()}
 
     features = {who: torch.tensor(run()) for who, run in runs.items()}
-    seconds = common.race(runs, _ROUNDS.value)
+    reference, seconds = torch.tensor(peer.features(pixels)), common.race(runs, _ROUNDS.value)
     return {
         "images": len(pixels),
         "images_per_second": {who: len(pixels) / taken for who, taken in seconds.items()},
         "least_cosine": {
-            who: float(torch.cosine_similarity(x, features["PyTorch"]).min())
-            for who, x in features.items()
+            who: float(torch.cosine_similarity(x, reference).min()) for who, x in features.items()
         },
         "schedules": {who: schedule._asdict() for who, (schedule, _) in chosen.items()},
         "compile_seconds": sum(compiles),
@@ -107,7 +115,8 @@ def main(_: list[str]) -> None:
     for name in _NAMES.value:
         with tempfile.TemporaryDirectory() as scratch:
             result = compare(name, Path(scratch))
-        common.save(f"benchmark_{name}", result, "torch", "transformers", "onnxruntime", "openvino")
+        stem = f"benchmark_{name}" + ("" if precision.has_bfloat16() else "_float32")
+        common.save(stem, result, "torch", "transformers", "onnxruntime", "openvino")
         print(name, common.rounded(result), flush=True)
 
 
