@@ -136,7 +136,6 @@ def wrong_tags() -> dict[str, Any]:
             "listed": len(images),
             "found": int(wrong[images, tags].sum()),
             "AP of the scores": ranked["mAP"],
-            "errors": [int((x != fits).sum()) for x in (given, given | (scores >= 0.5))],
         }
     return found
 

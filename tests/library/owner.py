@@ -36,7 +36,7 @@ def answer(source, kind, images=(), *tags):
     """Takes a step as the page would."""
     with opening.opened(source) as library:
         ids = {image.name: image.id for image in library.images}
-        step = replace(new_step(kind), images=tuple(map(ids.get, images)), tags=tags, on_page=True)
+        step = replace(new_step(kind), images=tuple(map(ids.get, images)), tags=tags)
         library.catalogue.add_steps([step])
     return step
 

@@ -101,11 +101,7 @@ def _of_copy(history: History, root: Path, images: Sequence[Image]) -> History:
     steps = (cut(x) for x in history.steps if is_most or x.images or x.kind == "take_back")
     return History(
         [own(image) for image in history.images if image.id in here],
-        [
-            step
-            for step in steps
-            if step.images or step.tags or step.kind in ("applied", "take_back")
-        ],
+        [step for step in steps if step.images or step.tags or step.kind == "take_back"],
         history.runs,
         [replace(x, state="done") for x in history.changes if is_copied(x)],
         history.settings if is_most else Settings(),

@@ -168,6 +168,8 @@ class Folder:
         yield from step(f"rejected {self.digest}", "no", rejected)
         for place, fields in self._lines(paths[1], "answers", 1):
             x = convert(fields, _Step, place)
+            if x.kind == "applied":
+                continue
             try:
                 tags = state.checked_tags(x.kind.replace("rejected", "no"), x.images, x.tags)
             except ValueError as error:
@@ -179,7 +181,7 @@ class Folder:
                 yield from step(f"{x.id} cleared", "open", its - rejected)
             elif x.kind != "bulk" or x.on_page:  # Otherwise `apply` took every row, unseen.
                 images = tuple(map(self._id, x.images))
-                yield Step(x.id, x.kind, images, tags, x.refs, x.on_page, time)
+                yield Step(x.id, x.kind, images, tags, x.refs, time)
             if x.kind == "removed":  # By these ids, the scan knows that it has noted them.
                 noted = zip(x.refs, keys, strict=False)
                 yield from (Step(f"removed {ref} {key}", x.kind, time=time) for ref, key in noted)

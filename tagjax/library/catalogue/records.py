@@ -74,7 +74,6 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True):
     images: tuple[int, ...] = ()
     tags: tuple[str, ...] = ()  # For a step about pairs, one for each image.
     refs: tuple[str, ...] = ()  # The steps taken back.
-    on_page: bool = False
     time: float = 0.0  # Steps hold in this order. The catalogue fills it in.
 
 

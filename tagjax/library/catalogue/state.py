@@ -13,7 +13,7 @@ PAIR_KINDS = (*ACCEPTED, "no", "removed", "open", "undone", "keep")  # Each imag
 IMAGE_KINDS = ("finish", "reopen")
 _TAG_KINDS = ("new_tag", "delete_tag", "ignore", "unignore", "unmerge")
 _TWO_TAG_KINDS = ("merge", "distinct", "reconsider")
-_KINDS = (*PAIR_KINDS, *IMAGE_KINDS, *_TAG_KINDS, *_TWO_TAG_KINDS, "applied", "take_back")
+_KINDS = (*PAIR_KINDS, *IMAGE_KINDS, *_TAG_KINDS, *_TWO_TAG_KINDS, "take_back")
 # A step of the first kind leaves an answer of the second as it is.
 _OVERRULED = {("bulk", "yes"), ("bulk", "no"), ("removed", "no"), ("undone", "no")}
 

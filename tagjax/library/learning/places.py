@@ -11,7 +11,7 @@ from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Suggestion
 
 _HEADING = "Places"
-_CONFIDENCE = 0.99
+CONFIDENCE = 0.99
 
 
 def is_one(key: str) -> bool:
@@ -33,4 +33,4 @@ def suggest(library: Library, ids: Collection[int]) -> Iterator[Suggestion]:
         if (path := paths[spot]) and vocabularies.stem(path[-1]) not in has[image.id]:
             key = collect.tag_key(tag := "|".join([_HEADING, *path]))
             if key not in library.excluded:
-                yield Suggestion(image.id, tag, _CONFIDENCE)
+                yield Suggestion(image.id, tag, CONFIDENCE)

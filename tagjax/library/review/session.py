@@ -23,13 +23,12 @@ from tagjax.library.review.photos import Photos
 from tagjax.library.review.ranker import Ranker, Ranking
 from tagjax.reports.wording import counted
 
-_COMMANDS_ONLY = ("undone", "removed", "applied")  # Kinds of step.
+_COMMANDS_ONLY = ("undone", "removed")  # Kinds of step.
 _BACKUP_SECONDS, _RETRY_SECONDS = 300, 10
 # While a page is open and nobody is answering, the files are read again after so many seconds, or
 # after so many times as long as reading them takes.
 _RESCAN_SECONDS, _RESCAN_RATIO = 3, 20
 _UNRANKED = Ranking()
-_FROM_GPS = 0.99  # The confidence of a place that a position gives.
 
 
 class _Sent(msgspec.Struct):
@@ -120,7 +119,9 @@ class Session:
             if (stored := now.stored.rankings.get(part)) and not learnt:
                 found.append(stored)
             elif stored and is_place(now.library, part):
-                found.append(Ranking(*(x[stored.confidences >= _FROM_GPS] for x in stored[:2])))
+                found.append(
+                    Ranking(*(x[stored.confidences >= places.CONFIDENCE] for x in stored[:2]))
+                )
         if len(found) < 2:
             return found[0] if found else _UNRANKED
         ids, confidences = (np.concatenate([x[field] for x in found]) for field in (0, 1))

@@ -23,7 +23,7 @@ from tagjax.io import collect, files
 from tagjax.io.photos import passed_over
 from tagjax.library.catalogue.database import StorageError
 from tagjax.library.catalogue.library import Library
-from tagjax.library.catalogue.records import Added, Change, ChangeState, Run, new_step
+from tagjax.library.catalogue.records import Added, Change, ChangeState, Run
 from tagjax.library.catalogue.store import Catalogue
 from tagjax.library.writing import edits, places, user_files
 from tagjax.library.writing.edits import Edit
@@ -122,10 +122,10 @@ def write(library: Library, command: str, planned: list[Edit], dry_run: bool) ->
             f"whole, so {command} again to go on, or undo."
         ) from error
     if not dry_run and any(x.id == run.id for x in catalogue.runs()):
+        is_partial = outcome.failed or outcome.refused
         with catalogue.transaction():
-            is_partial = outcome.failed or outcome.refused
             catalogue.put_run(run._replace(state="partial" if is_partial else "finished"))
-            catalogue.add_steps([new_step("applied")])
+            catalogue.next_edition()
     return outcome
 
 
