@@ -31,7 +31,7 @@ from tagjax.library.writing.formats import keyword_lists
 _EARLIER = flags.DEFINE_string("earlier", "../earlier", "A checkout of the release to race.")
 _WORK = flags.DEFINE_string("work", None, "A folder to keep the library in.", required=True)
 _IMAGES = flags.DEFINE_integer("images", 30_000, "The size of the library.")
-_PARTS = flags.DEFINE_list("parts", "suggest", "Any of suggest, apply and review.")
+_PARTS = flags.DEFINE_list("parts", "suggest", "Any of first, suggest, apply and review.")
 _SUBJECTS, _TAGS, _PER_FOLDER, _NEW = 300, 500, 200, 50
 
 
@@ -90,8 +90,16 @@ def main(_: list[str]) -> None:
 
     if not (work / "features.npy").exists():
         add_photos(work, _IMAGES.value)
-    suggest("now")  # So that both are up to date, and have compiled their programs.
     steps: dict[str, dict[str, Any]] = {}
+    if "first" in _PARTS.value:  # With an empty cache and no catalogue.
+        steps |= {"first_on_the_sample": {}, "first": {}}
+        for name, checkout in checkouts.items():
+            with tempfile.TemporaryDirectory() as own:
+                line = "suggest", "sample", f"--out={own}/out"
+                steps["first_on_the_sample"][name] = timed(checkout, Path(own), *line)
+            shutil.rmtree(work / name, ignore_errors=True)
+            steps["first"][name] = suggest(name)
+    suggest("now")  # So that both are up to date, and have compiled their programs.
     if "suggest" in _PARTS.value:
         if not (work / "earlier").exists():
             shutil.copytree(work / "now/cache", work / "earlier/cache")  # For the thumbnails.

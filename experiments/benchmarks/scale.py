@@ -8,6 +8,7 @@
 import functools
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ def complete(method: str, images: int, tags: int, asked: int, warm_up: int = 0) 
         fitting, model = common.timed(lambda: tagjax.fit(method, features, known))
         seconds, found = common.timed(lambda: tagjax.complete(model, top=4, rows=slice(asked)))
     result = {"fit": fitting, "complete": seconds, "gigabytes": common.peak_gigabytes()}
+    result["processor seconds"] = time.process_time()
     result |= completion_metrics(found, hidden[:asked], 4)
     print(method, images, result, flush=True)
     return result
@@ -76,11 +78,8 @@ def growth(_: Path) -> dict[str, Any]:
     }
 
 
-def blend_growth(_: Path) -> dict[str, Any]:
-    return {
-        f"blend, {size}": common.apart(complete, "blend", size, _FLICKR[1], 10_000, 10_000)
-        for size in (10_000, 100_000)
-    }
+def many_tags(_: Path) -> dict[str, Any]:
+    return common.apart(complete, "blend", 10_000, 10_000, 10_000)
 
 
 def million(_: Path) -> dict[str, Any]:
@@ -137,7 +136,7 @@ _PARTS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "neighbors": functools.partial(common.apart, searches),
     "flickr": flickr,
     "growth": growth,
-    "blend_growth": blend_growth,
+    "many_tags": many_tags,
     "million": million,
     "answers": answers,
 }

@@ -29,18 +29,22 @@ def run(arguments: argparse.Namespace) -> None:
         tables = {exports.SUGGESTIONS: rows, exports.DOUBTFUL: doubts}
         paths = {x: f": {y}" for x, y in exports.write(out, library, tables).items()} if out else {}
         waiting, images = len(library.accepted(library.in_files)), len(library.in_scope)
+        proposed = set(library.catalogue.facts().outcome.proposed) & {row.tag for row in rows}
+        proposed -= {*library.state.new_tags.values(), *library.collection.vocabulary}
         if not (rows or library.collection.vocabulary or library.state.answers):
             return print(f"No image has a tag yet. Start one: {output.command('review', source)}")
     print(
         f"{counted(len(rows), 'suggestion')} for {len({row.image for row in rows}):,} of "
         f"{counted(images, 'image')}{paths.get(exports.SUGGESTIONS, '')}"
     )
+    if proposed:
+        print(f"{counted(len(proposed), 'tag')} proposed from the starter vocabulary")
     if doubts:
         print(f"{counted(len(doubts), 'doubtful tag')}{paths.get(exports.DOUBTFUL, '')}")
     print(f"Review them, and teach it as you go: {output.command('review', source)}")
     if waiting:
         print(f"Add the {counted(waiting, 'accepted tag')}: {output.command('apply', source)}")
-    elif rows:
+    elif rows and not proposed:
         print(
             f"Or add the surest unseen: {output.command('apply', source, '--min_confidence=0.9')}"
         )
