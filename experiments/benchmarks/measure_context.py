@@ -63,12 +63,14 @@ def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> 
 
     town, start = np.append(each[:-1], 1), 130 * each + rng.integers(0, 60, _EVENTS)
     camera, days = rng.permutation(each % 3)[event], rng.integers(0, 4, m)
+    days[(event == 4) & (np.arange(m) % 2 == 0)] = 0  # The day of the reunion.
     if case == "overlapping trips":  # Two people, who are often apart, share the library.
         start, camera = start[each // 2 * 2] + each % 2, event % 2
     if case == "home town":  # Every other event is months at home, a few photos at a time.
         town[1::2], days = 1, np.where(event % 2, 9 * rng.integers(0, 8, m), days)
     spot = rng.integers(0, 3, (_EVENTS, 72))[event, days]
     places = rng.uniform(-55, 55, (_EVENTS, 1, 2)) + rng.normal(0, 0.08, (_EVENTS, 3, 2))
+    places[6::2] = places[6] + rng.normal(0, 1, (3, 1, 2))  # Three towns of one country.
     north, east = (places[town[event], spot] + rng.normal(0, 0.003, (m, 2))).T
     north = abs(north) if case == "no GPS" else north
     night = is_night[rows]
@@ -84,6 +86,7 @@ def generate(case: str, points: np.ndarray, is_night: np.ndarray, seed: int) -> 
 
     facts = {f"town{x}": town[event] == x for x in range(5)}
     facts["highlands"] = np.arange(m) < _PHOTOS // 2  # One subject of the first place.
+    facts["country"] = np.isin(town[event], (6, 8, 10))
     facts |= {"corner": (town[event] == 1) & (spot == 0), "holiday": event == 2}
     facts |= {
         "reunion": (event == 4) & (days == 0),
