@@ -77,6 +77,12 @@ def test_a_library_with_no_tags_gets_the_starters_and_keeps_them_once_it_has_som
     assert TAGS[2] not in json.dumps(suggest("--vocabulary=none"))
 
 
+def test_another_backbone_ends_a_starter_that_came_unasked():
+    suggest()
+    np.save("f.npy", FEATURES)
+    assert "No image has a tag yet" in command("suggest", "photos", "--features=f.npy").out
+
+
 def test_a_proposed_tag_can_be_renamed_or_dropped():
     suggest()
     answer(Path("photos"), "merge", (), TAGS[1], "Hund")

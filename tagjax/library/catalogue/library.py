@@ -81,6 +81,12 @@ class Library:
         return {image.id: image for image in self.images if image.name.startswith(self.scope)}
 
     @functools.cached_property
+    def tested(self) -> set[int]:
+        """The ids of the images in a table's test split."""
+        test = self.collection.test
+        return set() if test is None else {self.images[row].id for row in test.nonzero()[0]}
+
+    @functools.cached_property
     def spellings(self) -> dict[str, str]:
         """Each tag's key -> its name as the collection spells it."""
         return {collect.tag_key(tag): tag for tag in self.collection.vocabulary}

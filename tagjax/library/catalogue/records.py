@@ -188,12 +188,15 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def updated(self, given: dict[str, Any]) -> "Settings":
         """These settings with the flags that were `given`, less those that they make obsolete."""
-        rivals = {
+        rivals: dict[str, tuple[str, ...]] = {
             "backbone": ("weights", "features"),
             "features": ("weights", "backbone", "learn_from") if not self.features else (),
             "model": ("method", "backbone", "weights", "features", "new_tags", "learn_from"),
             "learn_from": ("model", "features"),
         }
+        if self.vocabulary == STARTER:  # It may have come unasked, and needs SigLIP and blend.
+            rivals = {x: (*y, "vocabulary") for x, y in (rivals | {"method": ()}).items()}
+        rivals["model"] += ("vocabulary",)
         changed = (x for x in rivals if given.get(x) and given[x] != getattr(self, x))
         obsolete = {rival: getattr(Settings(), rival) for x in changed for rival in rivals[x]}
         return msgspec.structs.replace(self, **obsolete | given)

@@ -134,8 +134,9 @@ def kept(library: Library, embedded: Embedded, known: Supervision) -> Fitted:
 def load(settings: Settings) -> tuple[Model, Settings]:
     """The model of --model, and `settings` with its backbone. Flags must not contradict it."""
     folder = Path(settings.model)
-    if settings.new_tags:
-        raise InputError("A saved model's tags are fixed, so give --new_tags to `tagjax fit`.")
+    if settings.new_tags or settings.vocabulary not in ("", "none"):
+        flag = "--new_tags" if settings.new_tags else "--vocabulary"
+        raise InputError(f"A saved model's tags are fixed, so give {flag} to `tagjax fit`.")
     model, (backbone, weights) = storage.load(folder), migration.model_origin(folder)
     backbone = model.backbone or backbone
     for flag, its in (("method", model.method), ("backbone", backbone)):

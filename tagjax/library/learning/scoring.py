@@ -67,8 +67,10 @@ def run(library: Library, teacher: Library | None, limits: Limits, more: int | N
         )
         for x, own in zip(embedded.images, embedded.checksums(), strict=True)
     }
-    groups = copies.members(fitted.groups if fitted else embedded.groups)
-    for ids in ([embedded.images[row].id for row in rows] for rows in groups):
+    members = copies.members(fitted.groups if fitted else embedded.groups)
+    groups = [[embedded.images[row].id for row in rows] for rows in members]
+    groups = [ids for ids in groups if library.tested.isdisjoint(ids)]
+    for ids in groups:
         inputs |= dict.fromkeys(ids, zlib.crc32(ascii([inputs[x] for x in ids]).encode()))
     seen = {
         x.id: Seen(x.name, x.digest, tags[x.id], inputs.get(x.id, basis)) for x in library.images
@@ -79,7 +81,7 @@ def run(library: Library, teacher: Library | None, limits: Limits, more: int | N
     found: list[Suggestion] = []
     if model := scorer.model:
         chosen = dict(_choose(library, scorer, rows, limits, has, closed))
-        for ids in ([embedded.images[row].id for row in rows] for rows in groups):
+        for ids in groups:
             if ids[0] in stale:
                 chosen |= copies.pooled(ids, chosen, has, closed, limits.top)
         found += (Suggestion(x, model.vocabulary[y], z) for x in chosen for y, z in chosen[x])

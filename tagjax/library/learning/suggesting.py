@@ -16,7 +16,7 @@ from tagjax.library.catalogue import finding, opening
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import Limits, Settings
 
-_TEACHERS = ("method", "backbone", "weights", "ignore_tags", "new_tags", "propensity")
+_TEACHERS = ("method", "backbone", "weights", "ignore_tags", "new_tags", "vocabulary", "propensity")
 _FIRST, _PORTION = 300, 2000  # The images that are embedded before a page opens, and then at most.
 
 

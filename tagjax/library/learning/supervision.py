@@ -119,9 +119,7 @@ def build(
 
     refused = {pair for pair, answer in state.answers.items() if answer.kind == "no"}
     given, absent = library.merged(library.given) - refused, library.merged(library.absent)
-    is_test = library.collection.test
-    tested = set() if is_test is None else {library.images[x].id for x in np.flatnonzero(is_test)}
-    if tested:
+    if tested := library.tested:
         given, absent = ({pair for pair in x if pair[0] not in tested} for x in (given, absent))
     answers: dict[int, dict[int, str]] = collections.defaultdict(dict)
     for (image, key), answer in state.answers.items():

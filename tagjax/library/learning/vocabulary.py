@@ -46,6 +46,7 @@ def propose(library: Library, embedded: Embedded) -> list[str]:
     given = {key for _, key in library.given}
     own = [name for key, name in library.spellings.items() if key in given]
     own += [*tag_lists.split(settings.new_tags), *library.state.merges.values()]
+    own += sorted({*library.state.new_tags.values()} - {keyword.name for keyword in keywords})
     words = features.words([x.name for x in keywords], settings.method, settings)
     own_words = features.words(own, settings.method, settings)
     assert words is not None and own_words is not None
