@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from tagjax.api import embedding
 from tagjax.library.catalogue import opening
-from tagjax.library.learning import features, suggesting
+from tagjax.library.learning import features, reader, suggesting
 from tests.commands import command, in_tmp_path, suggested  # noqa: F401
 from tests.helpers import pictures_of, starter_word
 from tests.library.owner import answer
@@ -124,7 +124,7 @@ def test_copies_and_bursts_share_their_suggestions_and_answers():
 
 def test_a_review_starts_on_a_portion_and_the_cost_is_said_first(library, monkeypatch, capsys):
     monkeypatch.setattr(suggesting, "_FIRST", 5)
-    monkeypatch.setattr(features, "_CORE_SECONDS", 600)
+    monkeypatch.setattr(reader, "_CORE_SECONDS", 600)
     with suggesting.up_to_date(Path("photos"), {}, None, None, in_portions=True) as opened:
         for done in (5, 10, 12, 12):
             assert len(library) == len({x.image for x in opened.again().suggested}) == done

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, ImageEnhance
 
 from tagjax.library.catalogue import opening
 from tagjax.library.catalogue.store import Catalogue
-from tagjax.library.learning import features
+from tagjax.library.learning.reader import open_reader
 from tagjax.library.review.session import Session
 from tests.commands import CHEAP, command, in_tmp_path, status_of, suggested  # noqa: F401
 from tests.io.photos.test_images import saved
@@ -104,7 +104,7 @@ def test_an_undated_image_is_known_by_its_looks_after_an_edit(photos):
     scenes = [Image.fromarray(x).resize((96, 64)) for x in rng.integers(0, 200, (3, 4, 6, 3), "u1")]
     fill(photos, {f"{x}.png": saved(scenes[x], "PNG") for x in (0, 1)})
     answer(photos, "yes", ["0.png", "1.png"], "sea", "sea")
-    with opening.opened(photos) as library, features.open_reader(library, library.images) as reader:
+    with opening.opened(photos) as library, open_reader(library, library.images) as reader:
         assert all(reader.thumbnails(["0.png", "1.png"]))
     brighter = ImageEnhance.Brightness(scenes[0]).enhance(1.2)
     fill(photos, {"0.png": saved(brighter, "PNG"), "1.png": saved(scenes[2], "PNG")})

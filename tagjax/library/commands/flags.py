@@ -100,8 +100,8 @@ def add_supervision(parser: Parser) -> None:
 def add_features(parser: Parser) -> None:
     """Where the features come from."""
     about = (
-        "The image network. Default: siglip2_base, which also reads tags' names. dinov2_small is "
-        "five times as fast, and does not. hf:OWNER/NAME is a checkpoint from the hub."
+        "The image network. Default: siglip2_base, which also reads tags' names. siglip2_base_quick"
+        " is twice as fast, and dinov2_small five times but reads none. Or give hf:OWNER/NAME."
     )
     parser.flag("--backbone", "NAME", about)
     parser.flag("--weights", "DIR", "The backbone's files, in place of a download.", _absolute)

@@ -94,9 +94,8 @@ def _update(
 def _digest(library: Library) -> str:
     """Of all that a library's suggestions depend on, but for its answers and what was applied."""
     images = [(x.id, x.name, x.fingerprint) for x in library.images]
-    tags = library.tag_checksums(), sorted(library.absent), library.collection.vocabulary
-    if library.collection.test is not None:
-        images += library.collection.test.tolist()
+    sets = sorted(library.absent), sorted(library.tested)
+    tags = library.tag_checksums(), sets, library.collection.vocabulary
     parts = cache.code_digest(), library.source, _files_named(library.settings), images, tags
     return hashlib.sha256(ascii((library.settings, parts)).encode()).hexdigest()
 

@@ -21,7 +21,7 @@ from werkzeug.exceptions import HTTPException
 from tagjax.errors import InputError
 from tagjax.library.catalogue.database import StorageError
 from tagjax.library.catalogue.library import Library
-from tagjax.library.learning import features
+from tagjax.library.learning.reader import open_reader
 from tagjax.library.review import address, changes, full_size, photos, reasons, views
 from tagjax.library.review.session import Session
 
@@ -150,7 +150,7 @@ def _routes(session: Session, page: str) -> flask.Blueprint:
             if size == "full":
                 data, kind = full_size.for_browser(library.collection.load(image.name), image.name)
             else:
-                with features.open_reader(library, [image]) as reader:
+                with open_reader(library, [image]) as reader:
                     data = next(reader.thumbnails([image.name])) or flask.abort(404)
                 kind = "image/webp"
         except InputError:

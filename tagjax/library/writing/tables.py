@@ -40,8 +40,7 @@ def edits(
     earlier = [x for x in library.journal if x.table == str(path) and x.state == "done"]
     names = {image.id: image.name for image in library.images}
     rows = [Added(*x[:3]) for x in earlier if x.image in names] if path.exists() else []
-    if (test := library.collection.test) is not None and not include_test:
-        held = {image.id for image, is_test in zip(library.images, test, strict=True) if is_test}
+    if (held := library.tested) and not include_test:
         if left := sum(x.image in held for x in changes):
             problems.append(
                 f"Left out {counted(left, 'change')} to the test split; --include_test makes them."
