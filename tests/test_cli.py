@@ -78,7 +78,7 @@ def test_each_command_has_help():
         ("review o --port=70000", "--port"),
         ("search t.jsonl --features=t.npy", "either some words"),
         ("search t.jsonl a0 --like=0.jpg --features=t.npy", "either some words"),
-        ("search t.jsonl fox --features=t.npy", "siglip_base"),
+        ("search t.jsonl fox --features=t.npy", "siglip2_base"),
         ("search t.jsonl --like=none.jpg --features=t.npy", "none.jpg"),
         ("search t.jsonl a0 --lke=0.jpg", "did you mean --like?"),
         ("apply mine", "holds no images"),

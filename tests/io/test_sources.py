@@ -48,6 +48,7 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
 
 def test_a_folder(tmp_path):
     texts = {"b.txt": "Sky,  new  york\n", "b.JPG.txt": "sea", "sub/a.txt": "sky\r\nsky"}
+    texts |= {"sub/f.png": "", "sub/f.txt": "sky"}  # The spelling of the most images wins.
     for name in ("b.JPG", "sub/a.png", "c.gif", ".d.jpg", ".trash/e.jpg", "notes.md", *texts):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(texts.get(name, ""))
@@ -57,6 +58,7 @@ def test_a_folder(tmp_path):
         ("b.JPG", ["new york", "sea", "sky"]),
         ("c.gif", []),
         ("sub/a.png", ["sky"]),
+        ("sub/f.png", ["sky"]),
     ]
 
 
