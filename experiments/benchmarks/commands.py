@@ -1,7 +1,7 @@
 """Times the commands on a generated library, beside an earlier release.
 
 git worktree add ../earlier d7ff8a3
-python -m experiments.benchmarks.commands --earlier=../earlier --work=/tmp/commands
+python -m experiments.benchmarks.commands --earlier=../earlier --work=../commands
 
 The images are small, since a later run reads only their headers. They have EXIF, a third have an
 XMP sidecar, and their features are generated too. The first run into --work takes minutes to make
