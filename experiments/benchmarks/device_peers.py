@@ -3,6 +3,7 @@
 Like tagjax's, each takes and returns NumPy arrays, and multiplies in full float32.
 """
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import transformers
 from scipy import sparse
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+warnings.filterwarnings("ignore", "The given NumPy array is not writable|Sparse CSR tensor")
 torch.set_flush_denormal(True)  # As XLA does; they are slow on a CPU.
 _BATCH = 2048 if DEVICE.type == "cuda" else 128
 

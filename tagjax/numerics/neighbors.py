@@ -11,7 +11,7 @@ from jax import Array
 from tagjax.numerics import batching, inverted_file, reuse, sharding
 from tagjax.numerics.sharding import Rows
 
-_POOL_BLOCK, _GROUP = 16384, 16
+_POOL_BLOCK = 16384
 
 
 class _Best(NamedTuple):
@@ -101,28 +101,10 @@ def _merge(
     # TF32 and bfloat16 products reorder close neighbours.
     new = jnp.matmul(queries, block.T, precision="highest") - half_norms[None]
     new = jnp.where(new_rows == self_index[:, None], -jnp.inf, new)
-    new, columns = _largest(new, min(k, len(block)))
     similarity, places = jax.lax.top_k(jnp.concatenate([best.similarity, new], axis=1), k)
-    columns = jnp.take_along_axis(columns, jnp.maximum(places - k, 0), axis=1)
-    added = start + columns, similarity + half_norms[columns]
+    added = start + places - k, similarity + half_norms[jnp.maximum(places - k, 0)]
     rows, products = (
         jnp.where(places < k, jnp.take_along_axis(old, jnp.minimum(places, k - 1), axis=1), fresh)
         for old, fresh in zip(best[:2], added, strict=True)
     )
     return _Best(rows, products, similarity)
-
-
-def _largest(values: Array, k: int) -> tuple[Array, Array]:
-    """`lax.top_k` of [q, m], which a GPU would do by sorting whole rows.
-
-    The k largest values lie in the k groups with the largest maxima, so only those are searched.
-    """
-    (count, width), size = values.shape, _GROUP
-    if width < 4 * size * k:
-        return jax.lax.top_k(values, k)
-    padded = jnp.pad(values, ((0, 0), (0, -width % size)), constant_values=-jnp.inf)
-    groups = padded.reshape(count, -1, size)
-    best = jnp.sort(_largest(groups.max(axis=2), k)[1], axis=1)  # So that ties go to the first.
-    kept = jnp.take_along_axis(groups, best[:, :, None], axis=1).reshape(count, -1)
-    found, places = jax.lax.top_k(kept, k)
-    return found, size * jnp.take_along_axis(best, places // size, axis=1) + places % size

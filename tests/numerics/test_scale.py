@@ -3,7 +3,6 @@
 import gc
 import weakref
 
-import jax
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -81,6 +80,5 @@ def test_sums_and_searches_over_40001_rows_match_numpy():
     gram, correlations = normal_equations.sums(sharding.sharded(1)(abs), x, tags, size=40_001)
     np.testing.assert_allclose(gram, np.abs(x, dtype=float).T @ np.abs(x), rtol=1e-4)
     np.testing.assert_allclose(correlations, tags.T @ np.abs(x, dtype=float), rtol=1e-4)
-    values, places = jax.jit(neighbors._largest, static_argnums=1)(rounded := x.T.round(1), 20)
-    np.testing.assert_array_equal(places, np.argsort(-rounded, kind="stable")[:, :20])
-    np.testing.assert_array_equal(values, -np.sort(-rounded)[:, :20])
+    nearest = neighbors.exact(x[-3:], x, 5, np.full(3, -1))
+    np.testing.assert_array_equal(nearest, np.argsort(cdist(x[-3:], x))[:, :5])
