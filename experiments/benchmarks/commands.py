@@ -95,8 +95,8 @@ def main(_: list[str]) -> None:
         steps |= {"first_on_the_sample": {}, "first": {}}
         for name, checkout in checkouts.items():
             with tempfile.TemporaryDirectory() as own:
-                line = "suggest", "sample", f"--out={own}/out"
-                steps["first_on_the_sample"][name] = timed(checkout, Path(own), *line)
+                given = "suggest", "sample", f"--out={own}/out"
+                steps["first_on_the_sample"][name] = timed(checkout, Path(own), *given)
             shutil.rmtree(work / name, ignore_errors=True)
             steps["first"][name] = suggest(name)
     suggest("now")  # So that both are up to date, and have compiled their programs.
