@@ -137,7 +137,7 @@ def test_a_review_starts_on_a_portion_and_the_cost_is_said_first(library, monkey
 def test_the_quick_backbone_is_said_to_take_half_as_long(capsys, tmp_path):
     said = []
     for backbone in ("siglip2_base", "siglip2_base_quick"):
-        features._announce(backbone, tmp_path, 10**7)
+        reader.announce(backbone, tmp_path, 10**7)
         said.append(capsys.readouterr().err)
     full, quick = (float(x.partition("about ")[2].split()[0]) for x in said)
     assert quick == pytest.approx(full / 2, abs=0.1)
