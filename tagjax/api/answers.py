@@ -214,8 +214,8 @@ def _posteriors(model: Model, answers: Answers, tags: np.ndarray) -> list[correc
         answered = answers.images[its]
         share = min(len(answered) / max(uses.shape[0] - len(given), 1), 1)
         added = np.setdiff1d(given, answered) if share**2 * len(given) > 0.1 else given[:0]
-        by_name = model.names.weights[tag] * model.names.words[tag].any() if model.names else 0
-        known = len(given) + _NAME_USES * by_name
+        named = model.names.weights[tag] * model.names.words[tag].any() if model.names else 0
+        known = len(given) + _NAME_USES * named
         observed.append((np.r_[answered, added], answers.fits[its], share, known))
     sizes = [len(each[0]) for each in observed]
     pairs = np.concatenate([each[0] for each in observed]), np.repeat(tags, sizes)

@@ -26,7 +26,10 @@ _AMBIGUOUS = {
 
 @functools.cache
 def starter_words(backbone: str | None) -> np.ndarray | None:
-    """The embeddings [k, dim] of the starter vocabulary's last levels, if they are shipped."""
+    """The embeddings [k, dim] of the starter vocabulary's last levels, if they are shipped.
+
+    They are `embed_words` of those levels in lower case, in float16, as the array "words".
+    """
     if (name := (backbone or "").removesuffix("_quick")) not in _SHIPPED:
         return None
     path = vocabularies.STARTER.with_name(f"{name}.safetensors")

@@ -70,6 +70,7 @@ def everyday() -> frozenset[str]:
     return frozenset(x for tag in starter() for x in (*tag.words, stem(tag.name.split("|")[0])))
 
 
+@functools.cache
 def are_broad() -> list[bool]:
     """Whether each of the starter's words is of something that many photos show in passing."""
     broad = {stem(keyword.name) for keyword in read(STARTER.with_name("broad.txt"))}

@@ -45,7 +45,8 @@ def fit_exact(
 ) -> Ridge:
     """Regresses `targets` [m, n] on unit vectors [m, dim], once for each penalty."""
     gram = np.asarray(kernel(*[sharding.stage(normalized)] * 2))
-    solved = [_solve(gram, targets.toarray(), penalty) for penalty in penalties]
+    dense = targets.toarray()
+    solved = [_solve(gram, dense, penalty) for penalty in penalties]
     weights, leverages = (np.array(x, np.float32, order="C") for x in zip(*solved, strict=True))
     return Ridge(normalized, weights, leverages, None)
 
