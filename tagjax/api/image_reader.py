@@ -1,6 +1,6 @@
 """Reading a collection's image files in parallel, and recording those that cannot be read."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -64,7 +64,7 @@ class ImageReader:
         def missing(waiting: Iterable[str]) -> Iterator[File]:
             for name, (fingerprint, data) in self._map(read, ((x, None) for x in waiting)):
                 if fingerprint:
-                    self.record_fingerprint(name, fingerprint)
+                    self.record_fingerprints({name: fingerprint})
                     if name in self.problems or not is_missing(name):
                         continue
                 yield name, data
@@ -85,10 +85,11 @@ class ImageReader:
             shown = " ".join(f"{str(each).rstrip('.')}." for each in first)
             raise InputError(f"{len(self.problems)} of {count} images cannot be read. {shown}")
 
-    def record_fingerprint(self, name: str, fingerprint: fingerprints.Fingerprint) -> None:
-        """Called once a file's fingerprint is known. A subclass may cache it."""
-        self.digests[name], pixels, orientation = fingerprint
-        self.cache_keys[name] = feature_cache.key(pixels + orientation + decoders.series(name))
+    def record_fingerprints(self, taken: Mapping[str, fingerprints.Fingerprint]) -> None:
+        """Called once some files' fingerprints are known, by name. A subclass may cache them."""
+        for name, fingerprint in taken.items():
+            self.digests[name], pixels, orientation = fingerprint
+            self.cache_keys[name] = feature_cache.key(pixels + orientation + decoders.series(name))
 
     def record_problem(self, name: str, error: InputError) -> None:
         """Called when a file cannot be read. A subclass may cache the failure."""

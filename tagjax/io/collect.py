@@ -91,7 +91,8 @@ def read_file(path: Path, limit: int = MAX_BYTES) -> bytes:
             raise InputError(f"{path} is not a plain file.")
         if status.st_size > limit:
             raise InputError(f"{path} is larger than the limit of {limit >> 20} MiB.")
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            return file.readall()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -1,6 +1,6 @@
-"""What can be computed again of a library: fingerprints, thumbnails, and its model's folder.
+"""What can be computed again of a library: what is known of its files, and its model's folder.
 
-The first two are in one SQLite database of tables from bytes to bytes. An image has the same key
+The first is in one SQLite database of tables from bytes to bytes. An image has the same key
 there as in the cache of features.
 """
 
@@ -10,7 +10,7 @@ import hashlib
 import io
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,15 +19,16 @@ from PIL import Image
 
 from tagjax.errors import InputError
 from tagjax.io import collect, files
-from tagjax.io.photos import decoders, fingerprints, images
+from tagjax.io.photos import context, decoders, fingerprints, images
 from tagjax.io.photos.fingerprints import Fingerprint
 from tagjax.io.storage import databases, feature_cache
 
 FORMAT_VERSION = 1
 # FAT keeps times to two seconds, so a file that is younger could change again and keep its stamp.
 SETTLED_AFTER = 2.0
-THUMBNAIL_SIDE, _QUALITY = 320, 70
-_RECIPE = repr((THUMBNAIL_SIDE, _QUALITY, images.DECODER_VERSION)).encode()
+THUMBNAIL_SIDE, _QUALITY = 320, 75
+_RECIPE = repr(("JPEG", THUMBNAIL_SIDE, _QUALITY, images.DECODER_VERSION)).encode()
+_FACTS = repr((context.FACTS_VERSION, images.DECODER_VERSION)).encode()
 _ALIKE = 0.9  # The correlation, at 16 by 16 pixels, from which two images are one picture.
 
 
@@ -35,16 +36,23 @@ class ImageCache(NamedTuple):
     """The database's tables."""
 
     fingerprints: databases.Table  # A file's stamp and place -> its fingerprint, joined.
-    thumbnails: databases.Table  # The thumbnails' recipe and a key -> a WebP file.
+    thumbnails: databases.Table  # The thumbnails' recipe and a key -> a JPEG file.
     failures: databases.Table  # The decoders, a file's digest and name -> why it cannot be decoded.
+    facts: databases.Table  # Their recipe and a key -> `context.pixel_facts`, a byte each.
 
     def thumbnail(self, key: bytes) -> bytes | None:
-        """The WebP thumbnail of the image with this key, if there is one."""
+        """The JPEG thumbnail of the image with this key, if there is one."""
         return self.thumbnails.get(_RECIPE + key)
 
-    def put_thumbnail(self, key: bytes, data: bytes) -> None:
-        """Stores the result of `make_thumbnail`."""
-        self.thumbnails.put(_RECIPE + key, data)
+    def pixel_facts(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        """Those of the images with these keys that have any."""
+        found = self.facts.get_all(_FACTS + key for key in keys)
+        return {key.removeprefix(_FACTS): facts for key, facts in found.items()}
+
+    def put(self, key: bytes, thumbnail: bytes, facts: bytes) -> None:
+        """Stores the result of `summarize`."""
+        self.thumbnails.put(_RECIPE + key, thumbnail)
+        self.facts.put(_FACTS + key, facts)
 
 
 @contextlib.contextmanager
@@ -106,11 +114,11 @@ def digest_of(fingerprint: bytes) -> str:
     return fingerprint[32:48].hex()
 
 
-def make_thumbnail(image: Image.Image) -> bytes:
-    """Shrinks `image`, and returns it as a WebP file."""
+def summarize(image: Image.Image) -> tuple[bytes, bytes]:
+    """Shrinks `image`, and returns it as a JPEG file, and the facts of its pixels."""
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    image.save(encoded := io.BytesIO(), "WEBP", quality=_QUALITY, method=2)
-    return encoded.getvalue()
+    image.save(encoded := io.BytesIO(), "JPEG", quality=_QUALITY)  # Ten times as fast as WebP.
+    return encoded.getvalue(), bytes(context.pixel_facts(image))
 
 
 def looks_the_same(path: Path, earlier: bytes) -> bool:

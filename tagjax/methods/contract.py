@@ -97,7 +97,7 @@ def batches(known: Tags, min_batches: int = 1) -> list[slice]:
     count, n = known.shape
     size = min(
         sharding.batch(1024, 8192),
-        sharding.batch(1 << 22, 1 << 25) // max(n, 1),
+        sharding.batch(1 << 22, 1 << 25) >> n.bit_length(),  # A power of two divides evenly.
         -(-count // min_batches),
     )
     return batching.slices(count, max(size, 1))

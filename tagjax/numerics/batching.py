@@ -1,21 +1,20 @@
-"""Splitting work into batches of bounded memory and fixed shape, run in parallel."""
+"""Splitting work into batches of bounded memory and fixed shape, run in parallel, without JAX."""
 
 import collections
 import contextlib
 import contextvars
-import operator
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import jax
 import numpy as np
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-_NUMPY_ROWS = 4096
+_STREAK = 16  # Of quick calls, before the next is taken to be quick too.
 _CHUNK_SIZE = contextvars.ContextVar("chunk_size", default=0)
 
 
@@ -53,33 +52,31 @@ def pad(array: np.ndarray, rows: int) -> np.ndarray:
     return padded
 
 
-def in_numpy(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
-    """`formula(*rows, *shared)` for trees of NumPy arrays, on 4,096 rows at a time."""
-    count, results = len(jax.tree.leaves(rows)[0]), None
-    if count <= _NUMPY_ROWS:
-        return formula(*rows, *shared)
-    for part in slices(count, _NUMPY_ROWS):
-        some = formula(*jax.tree.map(operator.itemgetter(part), rows), *shared)
-        if results is None:
-            results = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), some)
-        for whole, piece in zip(*map(jax.tree.leaves, (results, some)), strict=True):
-            whole[part] = piece
-    return results
-
-
 def parallel_map(
-    function: Callable[[T], U], items: Iterable[T], workers: int | None = None
+    function: Callable[[T], U], items: Iterable[T], workers: int | None = None, quick: float = 1e-3
 ) -> Iterator[U]:
     """`map` on threads, in order. By default there is one a core, up to 16.
 
-    At most `workers` calls run at once, and about twice as many items are held.
+    At most `workers` calls run at once, and about twice as many items are held. While calls take
+    under `quick` seconds they run on this thread, as threads would only wait for the interpreter.
     """
-    workers = workers or min(cores(), 16)
+    workers, streak = workers or min(cores(), 16), 0
     waiting: collections.deque[Future[U]] = collections.deque()
+
+    def timed(item: T, limit: float) -> U:
+        nonlocal streak
+        start, result = time.perf_counter(), function(item)
+        is_quick = time.perf_counter() - start < limit
+        streak = min(streak + 1, 2 * _STREAK) if is_quick else streak // 2
+        return result
+
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * workers:
+            if is_slow := streak < _STREAK:
+                waiting.append(pool.submit(timed, item, 3 * quick))  # With its waits for others.
+            while len(waiting) > 2 * workers * is_slow:
                 yield waiting.popleft().result()
+            if not is_slow:
+                yield timed(item, quick)
         while waiting:
             yield waiting.popleft().result()

@@ -7,6 +7,7 @@ search would be as fast, there is no index.
 
 import importlib.util
 import math
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ SMALLEST_POOL = 30_000
 _RECALL = 0.97  # On the sample, to leave a margin over 0.95.
 _SAMPLE = 256
 _MAX_PROBED = 0.15  # Of the lists.
+_BUILDING = threading.Lock()  # So that threads which search one pool build one index.
 
 Exact = Callable[[np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]
 
@@ -41,7 +43,8 @@ def index_of(pool: np.ndarray, k: int, exact: Exact) -> Index | None:
         "faiss"
     ):
         return None
-    return sharding.kept(pool, f"index for {k}", lambda: _build(pool, k, exact))
+    with _BUILDING:
+        return sharding.kept(pool, f"index for {k}", lambda: _build(pool, k, exact))
 
 
 def _build(pool: np.ndarray, k: int, exact: Exact) -> Index | None:

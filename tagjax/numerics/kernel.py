@@ -29,7 +29,7 @@ def fit_kernel_map(features: Blocks, size: int, rows: np.ndarray) -> KernelMap:
     """The top `size` eigenfunctions of exp(2 (cos - 1)), anchored at the first 4,096 `rows`."""
     scaling = fit_scaling(features)
     anchors = normalize(scaling, take(features, rows[:_MAX_ANCHORS]))
-    values, vectors = eigh(ridge.kernel(*[sharding.stage(anchors)] * 2))
+    values, vectors = eigh(ridge.gram(anchors))
     kept = np.flatnonzero(values > 1e-5 * values[-1])[-size:]
     return KernelMap(scaling, anchors, vectors[:, kept] / values[kept] ** _WHITENING)
 

@@ -1,14 +1,14 @@
 """Linear ridge regression on standardised features, which can leave a training row out."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import sparse
 
 from tagjax.numerics import batching, normal_equations, reuse, sharding
+from tagjax.numerics.projection import normalize_rows
+from tagjax.numerics.ridge import left_out
 from tagjax.numerics.sharding import Rows
 
 _ROWS = 16384
@@ -24,13 +24,12 @@ class LinearRidge(NamedTuple):
     inverse: np.ndarray  # [d, d]; of the penalised Gram matrix. A row x has leverage x' inverse x.
 
 
-def design(features: Array, factors: Array | np.ndarray) -> Array:
+def design(features: Any, factors: Any) -> Any:
     """Centred `features` [q, dim], standardised and at unit length, then a constant."""
-    x = features * factors[None]
+    x, pad = features * factors[None], features.__array_namespace__().pad
     if x.shape[1] > _MAX_DIM:
-        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % _MAX_DIM))).reshape(len(x), -1, _MAX_DIM).sum(1)
-    x /= jnp.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
-    return jnp.pad(x, ((0, 0), (0, 1)), constant_values=_CONSTANT)
+        x = pad(x, ((0, 0), (0, -x.shape[1] % _MAX_DIM))).reshape(len(x), -1, _MAX_DIM).sum(1)
+    return pad(normalize_rows(x), ((0, 0), (0, 1)), constant_values=_CONSTANT)
 
 
 @reuse.reused
@@ -41,7 +40,7 @@ def fit(features: np.ndarray, targets: sparse.csr_array, penalty: float) -> Line
     # The floor keeps a nearly constant feature small. The signs are those of feature hashing.
     signs = np.random.default_rng(0).choice([-1, 1], features.shape[1])
     factors = (signs / np.sqrt(squares + 0.1 * np.mean(squares) + 1e-12)).astype(np.float32)
-    sums = normal_equations.sums(_design_rows, features, targets, factors, size=128)
+    sums = normal_equations.sums(design, features, targets, factors)
     gram, correlations = (np.asarray(x, float) for x in jax.device_get(sums))
     inverse = np.linalg.inv(gram + penalty * np.eye(len(gram)))
     return LinearRidge(
@@ -51,15 +50,16 @@ def fit(features: np.ndarray, targets: sparse.csr_array, penalty: float) -> Line
 
 def predict(ridge: LinearRidge, features: Rows, self_index: np.ndarray, targets: Rows) -> Rows:
     """Predictions [q, n]. A query with a `self_index` is left out, with its `targets` [q, n]."""
-    return sharding.pipe_rows(_predict, (features, self_index >= 0, targets), ridge)
+    inverse = ridge.inverse if (self_index >= 0).any() else None
+    return sharding.pipe_formula(
+        _predict, (features, self_index >= 0, targets), *ridge[:2], inverse
+    )
 
 
-_design_rows = sharding.sharded(1)(design)
-
-
-@sharding.sharded(3)
-def _predict(features: Array, left_out: Array, targets: Array, ridge: LinearRidge) -> Array:
-    x = design(features, ridge.factors)
-    with jax.default_matmul_precision("highest"):
-        leverages = (((x @ ridge.inverse) * x).sum(axis=1) * left_out)[:, None]
-        return (x @ ridge.weights - leverages * targets) / (1 - leverages)
+def _predict(
+    features: Any, is_left_out: Any, targets: Any, factors: Any, weights: Any, inverse: Any
+) -> Any:
+    x = design(features, factors)
+    if inverse is None:
+        return x @ weights
+    return left_out(x @ weights, ((x @ inverse) * x).sum(axis=1) * is_left_out, targets)

@@ -12,39 +12,36 @@ from tagjax import types
 from tagjax.numerics import batching, sharding, tag_rows
 from tagjax.numerics.sharding import Rows
 
-_ROWS = 4096
+_TAGS = 512  # At a time.
 
 
 def sums(
-    design: Callable[..., Any], features: np.ndarray, targets: types.Tags, *shared: Any, size: int
+    design: Callable[..., Any], features: np.ndarray, targets: types.Tags, *shared: Any
 ) -> tuple[Rows, Rows]:
     """X'X [d, d] and Y'X [n, d], for `targets` Y [m, n] and X = design(features, *shared).
 
-    `design` is `sharded`, and `size` is as in `sharding.map_rows`. A CPU adds the batches' X'X in
-    float64. An accelerator adds them in float32, and keeps them.
+    `design` is a formula, as in `sharding.pipe_formula`. A CPU adds the batches' X'X in float64. An
+    accelerator adds them in float32, and keeps them.
     """
-    return sharding.choose(_in_float64, _on_device)(design, features, targets, shared, size)
-
-
-def _in_float64(
-    design: Any, features: np.ndarray, targets: types.Tags, shared: Any, size: int
-) -> Any:
-    totals: Any = 0.0, 0.0
-    for part in batching.slices(len(features), _ROWS):
-        x = sharding.map_rows(design, (features[part],), *shared, size=size)
-        totals = totals[0] + (x.T @ x).astype(float), totals[1] + (targets[part].T @ x)
+    staged, totals = sharding.stage(features), None
+    add: Any = sharding.choose(_add_on_host, _add_on_device)
+    for part in batching.slices(len(features), sharding.batch(2048, 8192)):
+        x = sharding.pipe_formula(design, (sharding.take(staged, rows := np.r_[part]),), *shared)
+        totals = add(totals, x, targets, rows)
+    assert totals
     return totals
 
 
-def _on_device(
-    design: Any, features: np.ndarray, targets: types.Tags, shared: Any, size: int
-) -> Any:
-    staged, totals, shared = sharding.stage(features), None, sharding.resident(shared)
-    for part in batching.slices(len(features), sharding.batch(size, 16 * size)):
-        rows = np.arange(part.start, part.stop)
-        x = sharding.pipe_rows(design, (sharding.take(staged, rows),), *shared, size=size)
-        totals = _add(totals, *sharding.replicate((x, tag_rows.select(targets, rows))))
-    return totals
+def _add_on_host(totals: Any, x: np.ndarray, targets: types.Tags, rows: np.ndarray) -> Any:
+    gram, correlations = totals or (0, np.zeros((targets.shape[1], x.shape[1]), np.float32))
+    by_tag = targets[rows].T.tocsr()
+    for part in batching.slices(len(correlations), _TAGS):
+        correlations[part] += by_tag[part] @ x
+    return gram + (x.T @ x).astype(float), correlations
+
+
+def _add_on_device(totals: Any, x: Array, targets: types.Tags, rows: np.ndarray) -> Any:
+    return _add(totals, *sharding.replicate((x, tag_rows.select(targets, rows))))
 
 
 @jax.jit

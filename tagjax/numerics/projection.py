@@ -55,7 +55,7 @@ def scale(scaling: Scaling, features: Blocks) -> np.ndarray:
 
 def normalize(scaling: Scaling, features: Blocks) -> np.ndarray:
     """The scaled features, with each row at unit length (or zero, at the mean)."""
-    return batching.in_numpy(_normalize, (features,), scaling)
+    return sharding.in_numpy(_normalize, (features,), scaling)
 
 
 def pipe_normalized(scaling: Scaling, features: Blocks) -> Rows:

@@ -6,7 +6,7 @@ exact fit has every row as an anchor, and takes cubic time. The other has a fixe
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,11 +32,19 @@ class Ridge(NamedTuple):
     whiteners: np.ndarray | None  # If not, [penalties, anchors, anchors]: h = |whitener k|^2.
 
 
-@jax.jit
-def kernel(a: Array, b: Array) -> Array:
-    """exp(2 (cos - 1)) between the rows of a and b, as a function of their distance."""
-    squares = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1)[None]
-    return jnp.exp(_SHARPNESS * (jnp.matmul(a, b.T, precision="highest") - squares / 2))
+@jax.default_matmul_precision("highest")
+def kernel(a: Any, b: Any) -> Any:
+    """exp(2 (cos - 1)) between the rows of a and b, by their distance, in NumPy or in JAX."""
+    exponents = a @ b.T
+    exponents -= (a * a).sum(axis=1)[:, None] / 2
+    exponents -= (b * b).sum(axis=1)[None] / 2
+    exponents *= _SHARPNESS
+    return exponents.__array_namespace__().exp(exponents)
+
+
+def gram(rows: np.ndarray) -> np.ndarray:
+    """The `kernel` between each two rows."""
+    return jax.device_get(sharding.pipe_formula(kernel, (rows,), rows))
 
 
 @reuse.reused
@@ -44,9 +52,8 @@ def fit_exact(
     normalized: np.ndarray, targets: sparse.csr_array, penalties: Sequence[float]
 ) -> Ridge:
     """Regresses `targets` [m, n] on unit vectors [m, dim], once for each penalty."""
-    gram = np.asarray(kernel(*[sharding.stage(normalized)] * 2))
-    dense = targets.toarray()
-    solved = [_solve(gram, dense, penalty) for penalty in penalties]
+    similarities, dense = gram(normalized), targets.toarray()
+    solved = [_solve(similarities, dense, penalty) for penalty in penalties]
     weights, leverages = (np.array(x, np.float32, order="C") for x in zip(*solved, strict=True))
     return Ridge(normalized, weights, leverages, None)
 
@@ -71,10 +78,9 @@ def predict(ridge: Ridge, normalized: Rows, self_index: np.ndarray, targets: Row
     leverages = np.zeros((len(self_index), len(ridge.weights)), np.float32)
     if ridge.leverages is not None:
         leverages = ridge.leverages[:, self_index].T
-    # A CPU would copy each penalty's weights out of the stack again for every batch.
-    weights = sharding.choose(lambda x: sharding.replicate(list(x)), lambda x: x)(ridge.weights)
-    shared = ridge.anchors, weights, ridge.whiteners if (self_index >= 0).any() else None
-    return sharding.pipe_rows(_predict, (normalized, self_index >= 0, leverages, targets), *shared)
+    shared = *ridge[:2], ridge.whiteners if (self_index >= 0).any() else None
+    rows = normalized, self_index >= 0, leverages, targets
+    return sharding.pipe_formula(_predict, rows, *shared)
 
 
 def _fit_in_float64(
@@ -84,16 +90,15 @@ def _fit_in_float64(
     anchors: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weights and whiteners. The normal equations square the condition number."""
-    covariance, correlations = normal_equations.sums(
-        _kernel_rows, normalized, targets, anchors, size=512
-    )
-    prior = np.asarray(kernel(anchors, anchors), float) + _JITTER * np.eye(len(anchors))
+    covariance, correlations = normal_equations.sums(kernel, normalized, targets, anchors)
+    prior = gram(anchors) + _JITTER * np.eye(len(anchors), dtype=np.float32)
     weights = np.zeros((len(penalties), *correlations.shape[::-1]), np.float32)
     whiteners = np.zeros((len(penalties), *prior.shape), np.float32)
     for place, penalty in enumerate(penalties):
-        factor = linalg.cholesky(covariance + penalty * prior, lower=True)
-        whiteners[place] = whitener = linalg.lapack.dtrtri(factor, lower=True)[0]
-        inverse = whitener.T @ whitener
+        matrix = (covariance + penalty * prior).T  # LAPACK's order, so that it works in place.
+        matrix = linalg.cholesky(matrix, lower=True, overwrite_a=True)
+        whiteners[place] = matrix = linalg.lapack.dtrtri(matrix, lower=True, overwrite_c=True)[0]
+        inverse = matrix.T @ matrix
         for part in batching.slices(len(correlations), 1024):
             weights[place, :, part] = inverse @ correlations[part].T
     return weights, whiteners
@@ -107,7 +112,7 @@ def _fit_whitened(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same in float32, for an accelerator."""
     whitener = _prior_whitener(sharding.resident(anchors))
-    sums = normal_equations.sums(_whitened_rows, normalized, targets, anchors, whitener, size=512)
+    sums = normal_equations.sums(_whitened_rows, normalized, targets, anchors, whitener)
     solved = [_solve_whitened(*sums, whitener, sharding.stage(float(p))) for p in penalties]
     weights, whiteners = map(np.array, zip(*jax.device_get(solved), strict=True))
     return weights, whiteners
@@ -124,9 +129,6 @@ def _centres(sample: np.ndarray, count: int) -> np.ndarray:
     return centres
 
 
-_kernel_rows = sharding.sharded(1)(kernel)
-
-
 def _inverse_factor(matrix: Array) -> Array:
     """W such that W'W is the inverse of a positive definite matrix."""
     return solve_triangular(jnp.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
@@ -138,9 +140,8 @@ def _prior_whitener(anchors: Array) -> Array:
     return _inverse_factor(kernel(anchors, anchors) + _JITTER * jnp.eye(len(anchors)))
 
 
-@sharding.sharded(1)
 def _whitened_rows(normalized: Array, anchors: Array, whitener: Array) -> Array:
-    return jnp.matmul(kernel(normalized, anchors), whitener.T, precision="highest")
+    return kernel(normalized, anchors) @ whitener.T
 
 
 @jax.jit
@@ -154,9 +155,9 @@ def _solve_whitened(
     return whitener.T @ (inverse_factor @ correlations.T), whitener
 
 
-def _solve(gram: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+def _solve(matrix: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[Any, Any]:
     """The weights and the leverages, from the inverse of a Cholesky factor, by LAPACK in place."""
-    matrix = gram.copy().T
+    matrix = matrix.copy().T
     matrix[np.diag_indices_from(matrix)] += penalty
     factor = linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
     weights = linalg.cho_solve((factor, True), targets, check_finite=False)
@@ -164,20 +165,24 @@ def _solve(gram: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.nd
     return weights, 1 - penalty * np.einsum("ij,ij->j", inverse, inverse)
 
 
-@sharding.sharded(4)
+def left_out(predictions: Any, leverages: Any, targets: Any) -> Any:
+    """`predictions` [q, n] without each row's own `targets`, by its leverage [q], in place."""
+    predictions -= leverages[:, None] * targets
+    predictions /= 1 - leverages[:, None]
+    return predictions
+
+
 def _predict(
-    normalized: Array,
-    left_out: Array,
-    leverages: Array,
-    targets: Array,
-    anchors: Array,
-    weights: list[Array] | Array,
-    whiteners: Array | None,
-) -> list[Array]:
-    with jax.default_matmul_precision("highest"):
-        similarities = kernel(normalized, anchors)
-        fitted = [similarities @ matrix for matrix in weights]
-        if whiteners is not None:
-            leverages = ((whiteners @ similarities.T) ** 2).sum(axis=1).T
-    by_penalty = jnp.where(left_out[:, None], leverages, 0).T[:, :, None]
-    return [(each - h * targets) / (1 - h) for each, h in zip(fitted, by_penalty, strict=True)]
+    normalized: Any,
+    is_left_out: Any,
+    leverages: Any,
+    targets: Any,
+    anchors: Any,
+    weights: Any,
+    whiteners: Any,
+) -> list[Any]:
+    similarities, each = kernel(normalized, anchors), leverages.T
+    if whiteners is not None:
+        each = (((similarities @ whitener.T) ** 2).sum(axis=1) for whitener in whiteners)
+    pairs = zip(weights, each, strict=True)
+    return [left_out(similarities @ matrix, h * is_left_out, targets) for matrix, h in pairs]

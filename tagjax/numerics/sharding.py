@@ -3,14 +3,18 @@
 A mesh has one axis, over images; a laptop's has one device.
 """
 
+import contextvars
 import functools
+import operator
+import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import threadpoolctl
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -23,6 +27,9 @@ AXIS = "images"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 _CPU_BYTES = 1 << 26  # A CPU's copy doubles the array's memory, and saves only copying it again.
 _ACCELERATOR_SHARE = 1 / 8
+_BLAS_LOCK = threading.Lock()  # Its number of threads is the whole process's.
+_HAS_ONE_CORE = contextvars.ContextVar("has_one_core", default=False)  # Within `by_core`.
+_NUMPY_ROWS, _CPU_PAIRS = 4096, 1 << 18
 
 # An array on its way from one kernel to the next. On an accelerator it stays there, as a JAX array.
 Rows = np.ndarray | Array
@@ -66,7 +73,26 @@ def device_map(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     XLA runs a loop of small operations on one core, so a CPU is kept busy by a call a core. An
     accelerator needs two: one that it runs, and one that the host prepares.
     """
-    return batching.parallel_map(function, items, choose(None, 2))
+    if _HAS_ONE_CORE.get():
+        return map(function, items)
+    return batching.parallel_map(function, items, choose(None, 2), quick=0)
+
+
+def by_core(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """`map` for whole pipelines. On a CPU each has a core, as their NumPy steps would use only one.
+
+    BLAS has one thread meanwhile, or its idle ones would spin on the others' cores.
+    """
+    if not _on_cpu() or len(items) < 2:
+        return list(map(function, items))
+    (context := contextvars.copy_context()).run(_HAS_ONE_CORE.set, len(items) >= batching.cores())
+    with _BLAS_LOCK, _blas().limit(limits=max(batching.cores() // len(items), 1)):
+        return list(device_map(lambda item: context.copy().run(function, item), items))
+
+
+@functools.cache
+def _blas() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def fits(size: int) -> bool:
@@ -270,6 +296,13 @@ def map_rows(
     return jax.tree.map(lambda *x: np.concatenate(x)[: len(jax.tree.leaves(rows)[0])], *results)
 
 
+def map_pairs(function: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
+    """`map_rows` for elementwise work on arrays [q, n], in calls that fit a CPU's cache."""
+    width = max(array.shape[-1] for array in jax.tree.leaves(rows) if array.ndim > 1)
+    size = int(np.clip(1 << (_CPU_PAIRS // max(width, 1)).bit_length() >> 1, 1, 128))
+    return map_rows(function, rows, *shared, size=choose(size, 128))
+
+
 def pipe_rows(
     function: Callable[..., Any], rows: tuple, *shared: Any, size: int = 128, **static: Any
 ) -> Any:
@@ -278,10 +311,24 @@ def pipe_rows(
     return join_rows(results, len(jax.tree.leaves(rows)[0]))
 
 
+def in_numpy(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
+    """`formula(*rows, *shared)` for trees of NumPy arrays, on 4,096 rows at a time."""
+    count, results = len(jax.tree.leaves(rows)[0]), None
+    if count <= _NUMPY_ROWS:
+        return formula(*rows, *shared)
+    for part in batching.slices(count, _NUMPY_ROWS):
+        some = formula(*jax.tree.map(operator.itemgetter(part), rows), *shared)
+        if results is None:
+            results = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), some)
+        for whole, piece in zip(*map(jax.tree.leaves, (results, some)), strict=True):
+            whole[part] = piece
+    return results
+
+
 def pipe_formula(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
     """`pipe_rows` for a formula that takes NumPy's arrays or JAX's. A CPU compiles nothing."""
     if _on_cpu():
-        return batching.in_numpy(formula, rows, *shared)
+        return in_numpy(formula, rows, *shared)
     return pipe_rows(_run_formula, (rows,), shared, formula=formula)
 
 

@@ -15,7 +15,6 @@ from tagjax import types
 from tagjax.api import runtime
 from tagjax.methods.blend import names, visual
 from tagjax.methods.calibration import answers as correction
-from tagjax.methods.calibration.context import likelihoods
 from tagjax.numerics import batching, kernel, neighbors, projection, ridge, sharding
 from tests.accelerator import as_on_accelerator
 from tests.helpers import assert_lowers, clustered
@@ -30,9 +29,6 @@ BY_SHAPES = {
     visual._vote_weights: (SQUARE,),
     names.fit: (SQUARE, SQUARE),
     names.match: (SQUARE, names.Names(SQUARE, ROW)),
-    likelihoods._marginalize: ([INDEX] * 2, [INDEX] * 3, [INDEX] * 2, 8, ROW),
-    likelihoods._within_cells: (ROW, ROW, ROW, INDEX, INDEX, 8),
-    likelihoods._across_events: (SQUARE, SQUARE, ROW, SQUARE, 8),
     correction.correct: (SQUARE[:, :6], SQUARE, SQUARE),
     correction._fit: (SQUARE[:, :6], ROW, ROW, ROW, ROW),
     correction._select: (SQUARE[:, :6], ROW, correction.Posterior(ROW, SQUARE), ROW > 0, 2),
@@ -42,7 +38,7 @@ LOWERED_ELSEWHERE = {
     *("_solve_image", "_solve_tag", "group_threshold"),  # In test_problems.py.
     *("_distances", "_nearest"),  # With the baselines.
     "_unsolved",  # In a sweep.
-    *("_kernel_rows", "_prior_whitener", "_solve_whitened", "_whitened_rows", "_map"),
+    *("_prior_whitener", "_solve_whitened", "_map"),
 }
 
 
@@ -98,7 +94,7 @@ def test_an_accelerator_gives_the_cpus_scores_and_gets_each_array_once():
 
 
 @pytest.mark.parametrize("function", BY_SHAPES, ids=lambda function: function.__name__)
-def test_the_kernels_of_names_context_and_answers_lower(function):
+def test_the_kernels_of_names_and_answers_lower(function):
     assert_lowers(functools.partial(function, *BY_SHAPES[function]))
 
 

@@ -1,3 +1,5 @@
+import threading
+
 import cvxpy as cp
 import jax.numpy as jnp
 import numpy as np
@@ -81,6 +83,13 @@ def test_ranking_skips_known_tags_and_breaks_ties_by_index():
     found = best_tags(scores, types.as_tags([[1, 0, 0, 0], [1, 1, 0, 1]]), 2)
     assert [tags.tolist() for tags in found.tags] == [[2, 3], [2]]
     assert [values.tolist() for values in found.scores] == [[5, 5], [3]]
+
+
+@pytest.mark.parametrize(("quick", "last_is_here"), [(60, True), (0, False)])
+def test_parallel_map_runs_quick_calls_on_this_thread(quick, last_is_here):
+    found = list(batching.parallel_map(lambda x: (x, threading.get_ident()), range(99), 2, quick))
+    assert [x for x, _ in found] == list(range(99))
+    assert (found[-1][1] == threading.get_ident()) == last_is_here
 
 
 def test_parallel_map_keeps_order_and_reads_only_a_little_ahead():

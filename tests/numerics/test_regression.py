@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 
-from tagjax.numerics import linear_ridge, logistic, normal_equations, ridge
+from tagjax.numerics import batching, linear_ridge, logistic, ridge
 from tagjax.numerics.projection import normalize_rows
 from tests.helpers import clustered
 
@@ -27,7 +27,7 @@ def test_exact_ridge_leaves_a_row_out_as_a_refit_does():
 
 
 def test_anchored_ridge_leaves_a_row_out_as_a_refit_does(monkeypatch):
-    monkeypatch.setattr(normal_equations, "_ROWS", 50)
+    monkeypatch.setattr(batching, "chunk_size", lambda: 50)
     regression = ridge.fit_anchored(UNITS, SPARSE, (0.4,), 30, np.arange(120))
     design, prior = (
         rbf_kernel(rows, regression.anchors, 1) for rows in (UNITS, regression.anchors)

@@ -77,7 +77,7 @@ def test_sums_and_searches_over_40001_rows_match_numpy():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((40_001, 8), np.float32) + 1
     tags = types.as_tags(rng.random((40_001, 3)) < 0.2)
-    gram, correlations = normal_equations.sums(sharding.sharded(1)(abs), x, tags, size=40_001)
+    gram, correlations = normal_equations.sums(abs, x, tags)
     np.testing.assert_allclose(gram, np.abs(x, dtype=float).T @ np.abs(x), rtol=1e-4)
     np.testing.assert_allclose(correlations, tags.T @ np.abs(x, dtype=float), rtol=1e-4)
     nearest = neighbors.exact(x[-3:], x, 5, np.full(3, -1))

@@ -13,7 +13,6 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
-import requests
 from tqdm import tqdm
 
 from tagjax.errors import InputError
@@ -28,6 +27,8 @@ class Unreachable(Exception):
 
 def download(address: str, path: Path) -> None:
     """Fetches `address` to `path`, going on from where an earlier attempt stopped."""
+    import requests
+
     partial = files.make_folder(path.parent) / f"{path.name}.partial"
     have = partial.stat().st_size if partial.exists() else 0
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})

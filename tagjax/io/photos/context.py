@@ -21,6 +21,7 @@ from tagjax import types
 from tagjax.errors import InputError
 from tagjax.io import collect
 from tagjax.io.photos import embedded, images, json_sidecars, sidecars, xmp
+from tagjax.numerics import batching
 
 FACTS_VERSION = 1  # Of `pixel_facts`, for caches of them.
 _FACTS = {
@@ -28,10 +29,10 @@ _FACTS = {
     "shape": ("portrait", "square", "landscape", "panorama"),
     "tone": ("dark", "medium", "bright"),
 }
-_SIDE = 64  # The facts are of the image at this size.
+_SIDE = 64  # The facts are of the image at this size, at most.
 _GREY = 2.5  # The chroma, of 128, within which 99% of a grey image's pixels lie.
 _TONED = 2.0  # Likewise for a toned image, from the colour that its brightness predicts.
-_CUBIC = np.vander(np.linspace(-1, 1, 256), 4)
+_CUBIC, _RIDGE = np.vander(np.linspace(-1, 1, 256), 4), 1e-6 * np.eye(4)
 _DARK, _BRIGHT = 40, 200  # The median brightness of a low-key and a high-key image, of 255.
 _SETTINGS = {  # The tags that may give each field, the best first.
     "exposure": ("ExposureTime",),
@@ -57,7 +58,6 @@ def read(
     `facts` are each image's `pixel_facts`, or none, and `cameras` its `camera_fields`. Without
     them, each file is read.
     """
-    from tagjax.numerics import batching  # It loads JAX, which reading tags does not need.
 
     def decoded_facts(name: str) -> Sequence[int]:
         with contextlib.suppress(InputError):
@@ -80,20 +80,20 @@ def read(
 
 def pixel_facts(image: Image.Image) -> tuple[int, int, int]:
     """An upright RGB image's color, shape and tone, which backbones ignore, as indices."""
-    pixels = image.resize((_SIDE, _SIDE), Image.Resampling.BOX).convert("YCbCr")
-    brightness, *chroma = (np.asarray(band).ravel() for band in pixels.split())
-    colours, counts = np.array(chroma, np.float32) - 128, np.bincount(brightness, minlength=256)
+    size = min(image.width, _SIDE), min(image.height, _SIDE)
+    pixels = np.frombuffer(image.resize(size, Image.Resampling.BOX).convert("YCbCr").tobytes(), "B")
+    brightness, colours = pixels[::3].astype(int), np.array([pixels[1::3], pixels[2::3]]) - 128.0
+    counts = np.bincount(brightness, minlength=256)
 
-    def is_within(values: np.ndarray, radius: float) -> np.bool:
-        return np.count_nonzero(values[0] ** 2 + values[1] ** 2 > radius**2) < 0.01 * len(
-            brightness
-        )
+    def is_within(values: np.ndarray, radius: float) -> bool:
+        squares = values * values
+        return int(np.count_nonzero(squares[0] + squares[1] > radius**2)) < 0.01 * len(brightness)
 
     color = 0
     if not is_within(colours, _GREY):  # Least squares, on the sums at each brightness.
         sums = np.array([np.bincount(brightness, x, 256) for x in colours]) @ _CUBIC
-        curve = _CUBIC @ np.linalg.solve(_CUBIC.T * counts @ _CUBIC + 1e-6 * np.eye(4), sums.T)
-        color = 1 if is_within(colours - curve.T.take(brightness, axis=1), _TONED) else 2
+        curve = np.linalg.solve(_CUBIC.T * counts @ _CUBIC + _RIDGE, sums.T).T @ _CUBIC.T
+        color = 1 if is_within(colours - curve.take(brightness, axis=1), _TONED) else 2
     median = np.searchsorted(counts.cumsum(), len(brightness) / 2)
     shape = bisect.bisect_left((0.95, 1.05, 1.9), image.width / image.height)
     return color, shape, bisect.bisect_left((_DARK, _BRIGHT), int(median))
@@ -131,7 +131,7 @@ def camera_fields(photo: sidecars.Photo, inside: embedded.Contents | None = None
 
 def time_in(tags: Mapping[str, str], *names: str) -> datetime.datetime | None:
     """The first real time among some tags. It has a zone only if it is given in UTC, with a Z."""
-    for match in filter(None, (_TIME.match(tags.get(name, "")) for name in names)):
+    for match in filter(None, (_TIME.match(tags[name]) for name in names if name in tags)):
         year, month, day, hour, minute, second = (int(x or 0) for x in match.groups()[:6])
         if (ending := match[7].lower())[:2] in ("am", "pm"):
             hour = hour % 12 + 12 * (ending[0] == "p")
@@ -144,6 +144,8 @@ def time_in(tags: Mapping[str, str], *names: str) -> datetime.datetime | None:
 
 def position_in(tags: Mapping[str, str]) -> dict[str, Any]:
     """The latitude and longitude among some tags, if they are a place. Zeros mean no fix."""
+    if "GPSLatitude" not in tags:
+        return {}
     found = []
     for name in ("GPSLatitude", "GPSLongitude"):
         degrees, *parts = _numbers(text := tags.get(name, ""))[:3] or [math.nan]

@@ -248,6 +248,9 @@ def _load_upright(image: Image.Image, orientation: int | None) -> None:
 def _reduce(image: Image.Image, factor: int) -> Image.Image:
     """Converts to RGB and shrinks strip by strip, so that no conversion copies the whole image."""
     width, height = image.size
+    if width * height <= _STRIP_PIXELS:
+        (reduced := _to_rgb(image).reduce(factor)).info.clear()
+        return reduced
     reduced = Image.new("RGB", (-(-width // factor), -(-height // factor)))
     rows = factor * max(_STRIP_PIXELS // (width * factor), 1)
     for top in range(0, height, rows):

@@ -7,13 +7,14 @@ rollback journal and never WAL, since a home folder may be on a network share.
 import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tagjax.errors import InputError
 from tagjax.io import files
+from tagjax.numerics import batching
 
-_FLUSH_SECONDS = 1.0
+_FLUSH_SECONDS, _KEYS = 1.0, 500
 _RECENT_SECONDS = 3600  # A key that was used as lately as this is read without a write.
 
 
@@ -30,14 +31,21 @@ class Table:
 
     def get(self, key: bytes) -> bytes | None:
         """The value of `key`, or None."""
-        if key in self._pending:
-            return self._pending[key]
+        return self.get_all([key]).get(key)
+
+    def get_all(self, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+        """Those of `keys` that have a value, with it. A query takes a lock, so it serves many."""
+        found, keys, recent = {}, list(keys), time.time() - _RECENT_SECONDS
+        query = f"SELECT key, value, time FROM {_with_times(self._name)} WHERE key IN"
         with _as_input_error(self._path):
-            query = f"SELECT value, time FROM {_with_times(self._name)} WHERE key = ?"
-            value, used = self._database.execute(query, (key,)).fetchone() or (None, None)
-        if value is not None and time.time() - (used or 0) > _RECENT_SECONDS:
-            self._used.add(key)
-        return value
+            for some in (keys[part] for part in batching.slices(len(keys), _KEYS)):
+                rows = self._database.execute(f"{query} ({','.join('?' * len(some))})", some)
+                for key, value, used in rows:
+                    found[key] = value
+                    if (used or 0) < recent:
+                        self._used.add(key)
+        found |= {key: self._pending[key] for key in keys if key in self._pending}
+        return {key: value for key, value in found.items() if value is not None}
 
     def put(self, key: bytes, value: bytes | None) -> None:
         """Sets the value of `key`, or deletes it."""

@@ -1,12 +1,12 @@
 """Bringing the catalogue's images up to date with the disk. Only changed files are read."""
 
 import collections
+import functools
 import hashlib
 import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from tagjax.library import cache
 from tagjax.library.catalogue import identity, merging
 from tagjax.library.catalogue.records import Image, Memory
 from tagjax.library.catalogue.store import Catalogue
+from tagjax.numerics import batching
 
 T = TypeVar("T")
 _Read = tuple[sidecars.Photo, folders.Reading]
@@ -92,25 +93,27 @@ def _with_pixels(root: Path, names: Sequence[str], at: dict[str, Image]) -> list
     ]
     if not stale:
         return found
-    pool = ThreadPoolExecutor(_THREADS)
+    number_of = functools.cache(lambda folder: cache.stamp(root / folder).partition(" ")[0])
     with cache.open_cache() as (table, *_):  # It lets an interrupted scan go on where it was.
-        keys = {row: cache.fingerprint_keys(root / names[row], stamps[row]) for row in stale}
-        cached = {row: next(filter(None, map(table.get, keys[row])), b"") for row in stale}
+        paths = {row: root / names[row] for row in stale}
+        keys = {row: cache.fingerprint_keys(paths[row], stamps[row]) for row in stale}
+        cached = table.get_all(itertools.chain(*keys.values()))
 
-        def read(row: int) -> Image:
-            path = root / names[row]
-            fingerprint = cached[row] or cache.take_fingerprint(path)
-            folder = cache.stamp(path.parent).partition(" ")[0]
-            image = replace(found[row], stamp=stamps[row], fingerprint=fingerprint, folder=folder)
-            return replace(image, digest=cache.digest_of(fingerprint) or image.digest)
+        def read(row: int) -> bytes:
+            known = next(filter(None, map(cached.get, keys[row])), b"")
+            return known or cache.take_fingerprint(paths[row])
 
-        try:
-            for row, image in zip(_shown(stale, "Reading"), pool.map(read, stale), strict=True):
-                found[row] = image
-                for key in keys[row] if image.fingerprint and not cached[row] else ():
-                    table.put(key, image.fingerprint)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        prints = batching.parallel_map(read, stale, _THREADS)
+        for row, fingerprint in zip(_shown(stale, "Reading"), prints, strict=True):
+            found[row] = replace(
+                found[row],
+                stamp=stamps[row],
+                fingerprint=fingerprint,
+                folder=number_of(os.path.split(names[row])[0]),
+                digest=cache.digest_of(fingerprint) or found[row].digest,
+            )
+            for key in keys[row] if fingerprint and cached.keys().isdisjoint(keys[row]) else ():
+                table.put(key, fingerprint)
     return found
 
 

@@ -1,7 +1,6 @@
 """A library's features and context, through the caches."""
 
 import functools
-import io
 import warnings
 import zlib
 from collections.abc import Sequence
@@ -9,20 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image as Pixels
 
 from tagjax import backbones, methods, types
 from tagjax.api import embedding, meanings, runtime
 from tagjax.api.words import embed_words
 from tagjax.errors import InputError
 from tagjax.io import arrays, vocabularies
-from tagjax.io.photos import context, images
-from tagjax.io.storage import cache_limit, feature_cache
+from tagjax.io.photos import context
+from tagjax.io.storage import cache_limit
 from tagjax.library import cache
 from tagjax.library.catalogue.library import Library
 from tagjax.library.catalogue.records import METHOD, Image, Settings
 from tagjax.library.learning import copies
-from tagjax.library.learning.reader import Portion, Reader, announce
+from tagjax.library.learning.reader import Portion, announce
 
 
 class Embedded(NamedTuple):
@@ -85,7 +83,9 @@ def gather(
             reader.announce = None
             found = _readable(found._replace(features=types.as_blocks(vectors)), reader)
         if looks and has_context and library.root:
-            found = found._replace(context=_context(library.root, found.images, reader))
+            names, cameras = [x.name for x in found.images], (x.camera for x in found.images)
+            facts = reader.pixel_facts(names)
+            found = found._replace(context=context.read(library.root, names, facts, cameras))
     cache_limit.trim_databases()
     return found
 
@@ -147,19 +147,3 @@ def _readable(found: Embedded, reader: Portion) -> Embedded:
     ]
     found = found._replace(waiting=len(readable) - len(rows))
     return found.take(np.array(rows, int)) if len(rows) < len(found.images) else found
-
-
-def _context(root: Path, some: Sequence[Image], reader: Reader) -> types.Context:
-    """The facts of the pixels are taken from the thumbnails, and cached."""
-    names, keys = [image.name for image in some], reader.cache_keys
-    recipe = repr((context.FACTS_VERSION, images.DECODER_VERSION))
-    with feature_cache.open_cache("pixel_facts", recipe) as table:
-        facts = {name: table.get(keys[name]) for name in names if name in keys}
-        new = [name for name, each in facts.items() if each is None]
-        for name, thumbnail in zip(new, reader.thumbnails(new), strict=True):
-            if thumbnail:
-                pixels = Pixels.open(io.BytesIO(thumbnail)).convert("RGB")
-                facts[name] = computed = np.array(context.pixel_facts(pixels))
-                table.put([keys[name]], computed[None])
-    known = (() if (each := facts.get(name)) is None else each for name in names)
-    return context.read(root, names, known, (image.camera for image in some))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,26 +31,37 @@ class Reader(ImageReader):
 
     def __init__(self, library: Library, some: Iterable[Image], tables: cache.ImageCache):
         super().__init__(library.collection.load)
-        self._cache = tables
-        for image in some:
-            if image.fingerprint:
-                self.record_fingerprint(image.name, cache.split(image.fingerprint))
+        self._cache, known = tables, {x.name: x.fingerprint for x in some if x.fingerprint}
+        self.record_fingerprints({name: cache.split(joined) for name, joined in known.items()})
 
     def thumbnails(self, names: Sequence[str]) -> Iterator[bytes | None]:
-        """The WebP thumbnail of each image that can be read."""
+        """The JPEG thumbnail of each image that can be read."""
 
         def cached(name: str) -> bytes | None:
             return self._cache.thumbnail(self.cache_keys.get(name, b""))
 
-        side = cache.THUMBNAIL_SIDE // 2
-        for _ in self.decode_missing(names, lambda x: not cached(x), side, bool, "Thumbnails"):
-            pass
+        self._summarize(names, lambda name: not cached(name))
         return map(cached, names)
 
-    def record_fingerprint(self, name: str, fingerprint: fingerprints.Fingerprint) -> None:
-        super().record_fingerprint(name, fingerprint)
-        if failure := self._cache.failures.get(self._failure_key(name)):
-            self.problems[name] = UndecodableError(os.fsdecode(failure))
+    def pixel_facts(self, names: Sequence[str]) -> list[bytes]:
+        """Each image's `context.pixel_facts`, or nothing if it cannot be read."""
+        keys = self.cache_keys
+        known = self._cache.pixel_facts(filter(None, map(keys.get, names)))
+        new = [name for name in names if keys.get(name) not in known]
+        self._summarize(new, lambda _: True)
+        known |= self._cache.pixel_facts(filter(None, map(keys.get, new)))
+        return [known.get(keys.get(name, b""), b"") for name in names]
+
+    def _summarize(self, names: Sequence[str], is_missing: Callable[[str], bool]) -> None:
+        side = cache.THUMBNAIL_SIDE // 2
+        for _ in self.decode_missing(names, is_missing, side, bool, "Thumbnails"):
+            pass
+
+    def record_fingerprints(self, taken: Mapping[str, fingerprints.Fingerprint]) -> None:
+        super().record_fingerprints(taken)
+        names = {self._failure_key(name): name for name in taken}
+        for key, failure in self._cache.failures.get_all(names).items():
+            self.problems[names[key]] = UndecodableError(os.fsdecode(failure))
 
     def record_problem(self, name: str, error: InputError) -> None:
         super().record_problem(name, error)
@@ -64,11 +75,11 @@ class Reader(ImageReader):
     def decode(
         self, files: Iterable[File], side: int, prepare: Callable[[Pixels.Image], T]
     ) -> Iterator[tuple[str, T]]:
-        def with_thumbnail(image: Pixels.Image) -> tuple[T, bytes]:
-            return prepare(image), cache.make_thumbnail(image)
+        def with_summary(image: Pixels.Image) -> tuple[T, tuple[bytes, bytes]]:
+            return prepare(image), cache.summarize(image)
 
-        for name, (prepared, thumbnail) in super().decode(files, side, with_thumbnail):
-            self._cache.put_thumbnail(self.cache_keys[name], thumbnail)
+        for name, (prepared, summary) in super().decode(files, side, with_summary):
+            self._cache.put(self.cache_keys[name], *summary)
             yield name, prepared
 
 

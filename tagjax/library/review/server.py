@@ -152,7 +152,7 @@ def _routes(session: Session, page: str) -> flask.Blueprint:
             else:
                 with open_reader(library, [image]) as reader:
                     data = next(reader.thumbnails([image.name])) or flask.abort(404)
-                kind = "image/webp"
+                kind = "image/jpeg"
         except InputError:
             flask.abort(404)
         return flask.Response(

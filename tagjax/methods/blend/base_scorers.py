@@ -1,7 +1,9 @@
 """All the base scorers together. Each leaves a fitted image out of its own scores."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import numpy as np
 from scipy import sparse
 
@@ -10,6 +12,10 @@ from tagjax.methods.blend import cooccurrence, visual
 from tagjax.methods.blend.options import Options
 from tagjax.methods.contract import Query, Training
 from tagjax.numerics import batching, sharding, tag_rows
+from tagjax.numerics.sharding import Rows
+
+T = TypeVar("T")
+_KEPT_PAIRS = 1 << 23  # Each takes up to 32 bytes.
 
 
 class Scorers(NamedTuple):
@@ -42,25 +48,55 @@ def fit(training: Training, options: Options, keys: np.ndarray) -> Scorers:
     )
 
 
-def batches(count: int, tags: int) -> list[slice]:
-    """Slices of `count` images, each small enough to hold all its base scores."""
-    size = 128 * int(np.clip((1 << 14) // tags, 1, 8))
-    return batching.slices(count, sharding.batch(size, 2 * size))
+def map_batches(
+    function: Callable[[np.ndarray, BaseScores], T], scorers: Scorers, query: Query
+) -> list[T]:
+    """function(rows, their base scores), for batches of the query that are small enough for those.
+
+    Fitted images go apart from new ones, which spares each kind the other's work.
+    """
+    count, n = query.known.shape
+    each = -(-count // (128 * sharding.choose(batching.cores(), 1)))
+    size = 128 * int(np.clip(min((1 << 14) // n, each), 1, 8))
+    kinds = (np.flatnonzero((query.self_index >= 0) == is_fitted) for is_fitted in (True, False))
+    size = sharding.batch(size, 2 * size)
+    parts = [rows[part] for rows in kinds for part in batching.slices(len(rows), size)]
+    return sharding.by_core(lambda rows: function(rows, score(scorers, query.take(rows))), parts)
 
 
 def score(scorers: Scorers, query: Query) -> BaseScores:
     """The base scores of each of the query's images and each tag, as `Rows` [q, n] or [q, 1]."""
     tags, m = scorers.tags, scorers.tags.shape[0]
     self_tags = tag_rows.select(tags, query.self_index)
-    rows, frequencies = (self_tags, query.known.toarray() > 0), types.frequencies(tags)
-    counted = sharding.pipe_formula(_count, rows, np.float32(frequencies), m)
+    uses = sharding.kept(tags, "uses", lambda: types.frequencies(tags).astype(np.float32))
+    counted = sharding.pipe_formula(_count, (self_tags, query.known.toarray() > 0), uses, m)
     seen = visual.Scores()
     if scorers.visual:
-        seen = visual.score(scorers.visual, tags, query, self_tags)
+        seen = _look(scorers.visual, tags, query, self_tags)
     from_tags = cooccurrence.Scores()
     if scorers.counts is not None:
-        from_tags = cooccurrence.score(scorers.counts, m, query.known, self_tags, counted[2])
+        own = tags[query.self_index.clip(0)].multiply(query.self_index[:, None] >= 0).tocsr()
+        from_tags = cooccurrence.score(scorers.counts, uses, m, query.known, own)
     return BaseScores._make([*counted, seen, from_tags])
+
+
+def _look(
+    scorers: visual.Scorers, tags: types.Tags, query: Query, self_tags: Rows
+) -> visual.Scores:
+    """`visual.score`. Fitting, calibrating and completing all score the fitted images.
+
+    So where that takes a search, a CPU keeps their scores with the model, if they are few enough.
+    """
+    room, rows = sharding.choose(_KEPT_PAIRS, 0), query.self_index.tolist()
+    if scorers.pool is None or np.prod(tags.shape) > room or min(rows, default=-1) < 0:
+        return visual.score(scorers, tags, query, self_tags)
+    kept = sharding.kept(scorers.scaling.mean, "left-out scores", dict[int, Any])
+    if len(new := np.flatnonzero([row not in kept for row in rows])):
+        arrays, form = jax.tree.flatten(
+            visual.score(scorers, tags, query.take(new), self_tags[new])
+        )
+        kept |= {rows[i]: (x, form) for i, x in zip(new, np.stack(arrays, 1), strict=True)}
+    return jax.tree.unflatten(kept[rows[0]][1], np.stack([kept[row][0] for row in rows], 1))
 
 
 def _count(

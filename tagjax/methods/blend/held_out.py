@@ -34,13 +34,16 @@ class Samples(NamedTuple):
 
 def draw(training: Training, scorers: base_scorers.Scorers, keys: np.ndarray) -> Samples:
     """Scores up to 10,000 training images, each left out, and samples their pairs."""
-    by_tag, samples = hashing.tag_keys(training), []
+    by_tag = hashing.tag_keys(training)
     rows = np.argsort(keys)[: min(_MAX_IMAGES, _MAX_PAIRS // len(by_tag))]
-    for part in base_scorers.batches(len(rows), len(by_tag)):
-        query = training.left_out(rows[part])
-        scores, labels = base_scorers.score(scorers, query), query.known.toarray() > 0
-        weights = sharding.map_rows(_sample_weights, (scores, labels, keys[rows[part]]), by_tag)
-        samples.append(_take(jax.device_get(scores), labels, weights))
+    query = training.left_out(rows)
+
+    def sample(part: np.ndarray, scores: BaseScores) -> Samples:
+        labels = query.known[part].toarray() > 0
+        weights = sharding.map_pairs(_sample_weights, (scores, labels, keys[rows[part]]), by_tag)
+        return _take(jax.device_get(scores), labels, weights)
+
+    samples = base_scorers.map_batches(sample, scorers, query)
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *samples)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -78,10 +79,12 @@ def fit(training: Training, options: Options) -> State:
 def score(state: State, options: Options, query: Query) -> Evidence:
     """The logit [q, n] that each tag is given."""
     results = np.zeros((3, *query.known.shape), np.float32)
+
+    def fill(rows: np.ndarray, scores: BaseScores) -> None:
+        results[:, rows] = sharding.map_pairs(_evidence, (scores,), *state[1:])
+
     with batching.limit(options.chunk_size):
-        for part in base_scorers.batches(*query.known.shape):
-            scores = base_scorers.score(state.scorers, query.take(part))
-            results[:, part] = sharding.map_rows(_evidence, (scores,), *state[1:])
+        base_scorers.map_batches(fill, state.scorers, query)
     return Evidence(*results)
 
 
@@ -89,7 +92,7 @@ def score(state: State, options: Options, query: Query) -> Evidence:
 def _evidence(
     scores: BaseScores, stackers: stacker.Stackers, habits: Habits | None
 ) -> tuple[Array, Array, Array]:
-    visual, added = stacker.logits(scores, stackers)
+    visual, added = jax.lax.optimization_barrier(stacker.logits(scores, stackers))
     if habits is None:
         return visual + added, 0 * added, added
     smooth = habits.gain[None] * scores.visual.smooth + habits.offset[None]

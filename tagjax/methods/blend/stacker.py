@@ -3,19 +3,16 @@
 Each is a logistic regression on the meta-features and their pairwise products, added to a fixed
 formula. The problem is convex, so a small change to the tags makes a small change to the fit. The
 order of the meta-features is part of the saved format.
+
+The formulas take NumPy's arrays, which fit before XLA could compile, or JAX's, which score faster.
 """
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import logit
 
 from tagjax.methods.blend.base_scorers import BaseScores
-from tagjax.numerics import logistic, sharding
+from tagjax.numerics import logistic
 
 if TYPE_CHECKING:
     from tagjax.methods.blend.held_out import Samples
@@ -24,7 +21,6 @@ if TYPE_CHECKING:
 _KNEES = (0.02, 0.01, 0.003, 0.01)
 _PENALTY = 5.0
 _ONE_USE = -4.5  # The logit that a tag with one use and no name can reach.
-_SAMPLES = 1 << 13  # In one call.
 
 
 class Stackers(NamedTuple):
@@ -38,31 +34,30 @@ class Stackers(NamedTuple):
 def fit(samples: "Samples", with_cooccurrence: bool) -> tuple[Stackers, np.ndarray]:
     """The stackers, fitted in turn by penalised likelihood, and the samples' visual logits."""
     scores, _, labels, weights = samples
-    staged = sharding.stage(scores)
 
     def regress(features: list, offsets: np.ndarray, where: np.ndarray) -> np.ndarray:
         return logistic.fit(features, offsets, labels, weights * where, _PENALTY)
 
-    features, offsets = map_samples(_visual_problem, staged)
+    features, offsets = _visual_problem(scores)
     stackers = Stackers(visual=regress(features, offsets, scores.uses > 0))
     if scores.visual.matches:  # The rarer half of the tags stand in for new ones.
         rare = scores.uses <= np.median(scores.uses[labels])
-        features, offsets = map_samples(_name_problem, staged)
+        features, offsets = _name_problem(scores)
         stackers = stackers._replace(names=regress(features, offsets, rare))
-    visual = map_samples(logits, staged, stackers)[0]
+    visual = logits(scores, stackers)[0]
     if not with_cooccurrence:
         return stackers, visual
     # How many tags an image has says how thorough its owner was, and not what fits. That effect is
     # fitted first, and is left out of the scores.
     has_others, thoroughness = scores.other_tags > 0, [np.log(scores.other_tags.clip(1))]
     offsets = visual + logistic.quadratic(regress(thoroughness, visual, has_others), thoroughness)
-    features = map_samples(_all_features, staged)
+    features = _all_features(scores)
     return stackers._replace(cooccurrence=regress(features, offsets, has_others)), visual
 
 
-@jax.jit
-def logits(scores: BaseScores, stackers: Stackers) -> tuple[Array, Array]:
+def logits(scores: BaseScores, stackers: Stackers) -> tuple[Any, Any]:
     """The logit of q from the image alone, and what the other known tags add to it."""
+    xp = scores.uses.__array_namespace__()
     features, visual = _visual_problem(scores)
     if stackers.visual is not None:
         visual += logistic.quadratic(stackers.visual, features)
@@ -70,19 +65,19 @@ def logits(scores: BaseScores, stackers: Stackers) -> tuple[Array, Array]:
     if stackers.names is not None:
         by_name += logistic.quadratic(stackers.names, features)
     # A single use ranks the images, but hardly raises them over a ceiling that only a name lifts.
-    capped = visual - 0.9 * jax.nn.softplus(visual - jnp.logaddexp(by_name, _ONE_USE))
-    by_name = jnp.where(scores.uses > 0, capped, by_name)
-    visual = jnp.where(scores.has_examples, visual, by_name)
+    capped = visual - 0.9 * xp.logaddexp(0, visual - xp.logaddexp(by_name, _ONE_USE))
+    by_name = xp.where(scores.uses > 0, capped, by_name)
+    visual = xp.where(scores.has_examples, visual, by_name)
     estimates = _present(scores.cooccurrence.conditional)
-    added = jnp.zeros_like(visual)
+    added = xp.zeros_like(visual)
     if stackers.cooccurrence is not None:
         added = logistic.quadratic(stackers.cooccurrence, _all_features(scores))
     elif estimates:
-        added = _logit(0.7 * jax.nn.sigmoid(visual) + 0.3 * _mean(estimates)) - visual
-    return visual, jnp.where((scores.other_tags > 0) & scores.has_examples, added, 0)
+        added = _logit(0.7 / (1 + xp.exp(-visual.clip(-80))) + 0.3 * _mean(estimates)) - visual
+    return visual, xp.where((scores.other_tags > 0) & scores.has_examples, added, 0)
 
 
-def fixed_probability(scores: BaseScores) -> Array:
+def fixed_probability(scores: BaseScores) -> Any:
     """The mean of the visual estimates of q. A tag's name gives way to its examples."""
     seen = scores.visual
     estimates = _present(seen.fine, seen.coarse, seen.votes) or [scores.frequency]
@@ -92,52 +87,49 @@ def fixed_probability(scores: BaseScores) -> Array:
     return probability + (0.5 * seen.matches.softmax - probability) / (1 + scores.uses / 2)
 
 
-def map_samples(function: Callable[..., Any], scores: BaseScores, *shared: Any) -> Any:
-    """A jitted function of base scores [samples], called in batches of one shape, in NumPy."""
-    shared = sharding.stage(shared)
-    results = [function(batch, *shared) for batch in sharding.row_batches(scores, _SAMPLES)]
-    return jax.tree.map(lambda *x: np.concatenate(x)[: len(scores.uses)], *jax.device_get(results))
-
-
 def _present(*arrays: np.ndarray | None) -> list[np.ndarray]:
     return [array for array in arrays if array is not None]
 
 
-def _mean(estimates: list[np.ndarray]) -> Array:
-    return jnp.asarray(sum(jnp.clip(estimate, 0, 1) for estimate in estimates)) / len(estimates)
+def _mean(estimates: list[np.ndarray]) -> Any:
+    return sum(estimate.clip(0, 1) for estimate in estimates) / len(estimates)
 
 
-def _logit(probability: Array | np.ndarray) -> Array:
-    return logit(0.002 + 0.95 * probability)
+def _arcsinh(x: Any) -> Any:
+    """To within 1e-7. XLA's own keeps its relative precision near 0, and is much slower."""
+    xp = x.__array_namespace__()
+    return xp.copysign(xp.log(abs(x) + xp.sqrt(x * x + 1)), x)
 
 
-def _name_features(scores: BaseScores) -> list[Array]:
+def _logit(probability: Any) -> Any:
+    probability = 0.002 + 0.95 * probability
+    return probability.__array_namespace__().log(probability / (1 - probability))
+
+
+def _name_features(scores: BaseScores) -> list[Any]:
     if not scores.visual.matches:
         return []
-    lift, gap, softmax = map(jnp.asarray, scores.visual.matches)
-    return [lift / 2, gap / 2 + 1, jnp.arcsinh(softmax / 0.02)]
+    lift, gap, softmax = scores.visual.matches
+    return [lift / 2, gap / 2 + 1, _arcsinh(softmax / 0.02)]
 
 
-@jax.jit
-def _name_problem(scores: BaseScores) -> tuple[list[Array], Array]:
+def _name_problem(scores: BaseScores) -> tuple[list[Any], Any]:
     matches = scores.visual.matches
     return _name_features(scores), _logit(0.5 * matches.softmax if matches else scores.frequency)
 
 
-@jax.jit
-def _visual_problem(scores: BaseScores) -> tuple[list[Array], Array]:
+def _visual_problem(scores: BaseScores) -> tuple[list[Any], Any]:
     """The meta-features of the visual stacker, and the logits that it corrects."""
-    seen, features = scores.visual, [jnp.log1p(scores.uses) - 3]
+    seen, features = scores.visual, [scores.uses.__array_namespace__().log(1 + scores.uses) - 3]
     for estimate, knee in zip(seen[: len(_KNEES)], _KNEES, strict=True):
         if estimate is not None:
-            features.append(jnp.arcsinh(estimate / (knee + 0.3 * scores.frequency)) - 1)
+            features.append(_arcsinh(estimate / (knee + 0.3 * scores.frequency)) - 1)
     if seen.matches and seen.smooth is not None:
-        features.append(jnp.arcsinh(seen.smooth))
+        features.append(_arcsinh(seen.smooth))
     return features + _name_features(scores), _logit(fixed_probability(scores))
 
 
-@jax.jit
-def _all_features(scores: BaseScores) -> list[Array]:
+def _all_features(scores: BaseScores) -> list[Any]:
     conditional, pmi = scores.cooccurrence
     assert conditional is not None and pmi is not None
-    return [*_visual_problem(scores)[0], jnp.arcsinh(conditional / 0.02), jnp.asarray(pmi)]
+    return [*_visual_problem(scores)[0], _arcsinh(conditional / 0.02), pmi]

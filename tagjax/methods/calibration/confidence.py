@@ -50,7 +50,7 @@ class Sample(NamedTuple):
     """The left-out scores of s of the images that the owner looked at."""
 
     scores: np.ndarray  # [n, s]
-    given: np.ndarray  # [n, s]
+    given: types.Tags  # [n, s]
     images: int  # How many were looked at.
     are_logits: bool  # Whether the scores are `Evidence.logits`.
     from_tags: float  # The share of the evidence for the uses that other tags give.
@@ -115,7 +115,7 @@ def fit(
 def apply(state: Calibration, evidence: Evidence, query: Query) -> Confidences:
     """The confidences of the query's images by the method's scores of them, before any context."""
     rows = evidence, query.known.toarray() > 0, relations.excluded(state.relations, query.known)
-    return Confidences(*sharding.map_rows(_apply, rows, state.curves))
+    return Confidences(*sharding.map_pairs(_apply, rows, state.curves))
 
 
 def in_context(state: Calibration, fits: np.ndarray, query: Query) -> np.ndarray:
@@ -132,7 +132,9 @@ def in_context(state: Calibration, fits: np.ndarray, query: Query) -> np.ndarray
 def given_logits(state: Calibration, scores: np.ndarray) -> np.ndarray:
     """The logits [q, n] that tags are given, by their `scores` [q, n] alone."""
     nothing = np.zeros_like(scores)
-    fits, missed = sharding.map_rows(_apply, (Evidence(scores), nothing > 0, nothing), state.curves)
+    fits, missed = sharding.map_pairs(
+        _apply, (Evidence(scores), nothing > 0, nothing), state.curves
+    )
     return special.logit((fits * (1 - missed)).clip(1e-6, 1 - 1e-6))
 
 

@@ -107,9 +107,9 @@ def draw(scorer: Scorer, training: Training, images: Query, person: owner.Owner)
             0 if evidence.from_tags is None else evidence.from_tags[some.known.nonzero()].sum()
         )
     # The share of what raises the known tags' logits over their frequencies that other tags give.
-    given, known = query.known.T.astype(bool).toarray(order="C"), query.known
+    given, known = query.known.T.tocsr(), query.known
     base = special.logit(types.frequencies(known) / (known.shape[0] + 1))[known.indices]
-    gain = max(scores[given].sum(dtype=float) - base.sum(), 1e-6)
+    gain = max(scores[given.nonzero()].sum(dtype=float) - base.sum(), 1e-6)
     from_tags = float(np.clip(by_tags / gain, 0, 1)) if training.features else 1.0
     return Sample(scores, given, count, scorer.method.calibrated, from_tags)
 

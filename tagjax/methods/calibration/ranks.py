@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from tagjax import types
 from tagjax.numerics.sparse import gather
 
 BINS, _HALVINGS = 40, 6
@@ -22,16 +23,18 @@ class Ranking(NamedTuple):
     uses: np.ndarray  # The images in it that have the tag.
 
 
-def of(scores: np.ndarray, given: np.ndarray) -> Ranking:
+def of(scores: np.ndarray, given: types.Tags) -> Ranking:
     """The rankings by `scores` [n, m], where `given` [n, m] marks the uses.
 
     A use is spread evenly over the ranks of all the images that tie with it.
     """
     count, middles = scores.shape[1], EDGES[:-1] + WIDTHS / 2
+    places = np.arange(count, dtype=float)
     ranking = Ranking(*np.zeros((2, len(scores), BINS), np.float32))
-    for tag, (row, has) in enumerate(zip(scores, given, strict=True)):
+    uses = np.split(given.indices, given.indptr[1:-1])
+    for tag, (row, has) in enumerate(zip(scores, uses, strict=True)):
         ordered = np.sort(-row)
-        ranking.scores[tag] = -np.interp(middles * count - 0.5, np.arange(count), ordered)
+        ranking.scores[tag] = -np.interp(middles * count - 0.5, places, ordered)
         first, last = (ordered.searchsorted(-row[has], side)[:, None] for side in ("left", "right"))
         ranking.uses[tag] = np.diff(((EDGES * count - first) / (last - first)).clip(0, 1).sum(0))
     return ranking

@@ -55,16 +55,31 @@ def test_a_left_out_score_is_that_of_a_fit_without_the_image():
     np.testing.assert_allclose(ours, peer.predict(units[[7]]), atol=1e-4)
 
 
-def test_cooccurrence_is_the_count_without_the_image_and_without_the_tag():
-    tags = types.as_tags(TAGS)
-    ours = cooccurrence.score(tags.T @ tags, 120, tags[[7]], TAGS[[7]], TAGS[7].sum() - TAGS[[7]])
-    rest = np.delete(TAGS, 7, 0)
-    for t in (3, 9, 18):
-        others = [rest[:, u] for u in np.flatnonzero(TAGS[7]) if u != t]
-        conditional = np.mean([u @ rest[:, t] / (u.sum() + 2) for u in others])
+@pytest.mark.parametrize("known", [[7], [8], [7, 30, 60], []], ids=str)
+@pytest.mark.parametrize("is_fitted", [True, False])
+def test_cooccurrence_is_the_count_without_the_image_and_the_tag(known, is_fitted, monkeypatch):
+    monkeypatch.setattr(cooccurrence, "_DENSE_COUNTS", 40)
+    has, own = TAGS[known].any(axis=0), is_fitted * TAGS[7]
+    tags, *rows = map(types.as_tags, (TAGS, [TAGS[0], has], [TAGS[0], own]))
+    ours = cooccurrence.score((tags.T @ tags).tocsr(), TAGS.sum(axis=0), 120, *rows)
+    rest = np.delete(TAGS, [7] * is_fitted, 0)
+    for t in range(20):
+        others = [rest[:, u] for u in np.flatnonzero(has) if u != t]
+        conditional = [u @ rest[:, t] / (u.sum() + 2) for u in others]
         ratios = [(u @ rest[:, t] + 1) / (u.sum() * rest[:, t].sum() / 120 + 1) for u in others]
-        expected = conditional, np.log(ratios).mean()
-        np.testing.assert_allclose([x[0, t] for x in ours[:2]], expected, atol=1e-5)
+        expected = np.sum([conditional, np.log(ratios)], axis=1) / max(len(others), 1)
+        np.testing.assert_allclose([x[1, t] for x in ours], expected, atol=1e-5)
+
+
+def test_the_kept_scores_of_fitted_images_are_those_that_it_would_compute(monkeypatch):
+    tags = np.r_[TAGS, 0 * NEW_TAGS]
+    model = tagjax.fit("blend", np.r_[FEATURES, NEW_FEATURES], tags, exact_up_to=1, anchors=30)
+    with monkeypatch.context() as patch:
+        patch.setattr(base_scorers.visual, "score", None)
+        tagjax.score(model, rows=range(120))
+    kept = tagjax.score(model, rows=range(137, 0, -3))
+    monkeypatch.setattr(base_scorers, "_KEPT_PAIRS", 0)
+    np.testing.assert_allclose(kept, tagjax.score(model)[137:0:-3], atol=1e-4)
 
 
 @FORMS

@@ -180,12 +180,12 @@ def test_the_owner_is_recovered_from_the_numbers_of_tags(dispersion):
 def test_the_bins_hold_what_the_binormal_model_draws():
     rng = np.random.default_rng(0)
     fits = rng.random((1, 200_000)) < 0.5  # The 51st prior, at the 6th separation.
-    uses = ranks.of(2 * fits + rng.normal(size=fits.shape), fits).uses[0]
+    uses = ranks.of(2 * fits + rng.normal(size=fits.shape), types.as_tags(fits)).uses[0]
     np.testing.assert_allclose(uses / fits.sum(), likelihood._bin_shares()[50, 5], atol=2e-3)
 
 
 def test_tied_scores_share_their_ranks():
-    found = ranks.of(np.zeros((1, 50)), np.arange(50)[None] < 10)
+    found = ranks.of(np.zeros((1, 50)), types.as_tags(np.arange(50)[None] < 10))
     np.testing.assert_allclose(found.uses[0], 10 * ranks.WIDTHS, atol=1e-6)
     pooled = ranks.pool_ties(found.scores, np.eye(ranks.BINS)[[20]])
     np.testing.assert_allclose(pooled, ranks.WIDTHS[20])

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import tagjax
 from tagjax import InputError, types
@@ -140,7 +140,7 @@ def test_the_likelihoods_are_the_sum_over_all_sets_of_groups():
         for on in itertools.product((0, 1), repeat=3):
             ratio = np.prod([cell ** on[g] for cell, g in zip(cells, group[::5], strict=True)], 0)
             prior = shares ** sum(on) * (1 - shares) ** (3 - sum(on))
-            terms[on] = (np.exp(likelihoods._log_priors()[0]) * prior * ratio).sum()
+            terms[on] = (np.exp(likelihoods._log_priors()[0]).reshape(-1, 7) * prior * ratio).sum()
         total = sum(terms.values())
         assert found.throughout[tag] == pytest.approx(np.log(total), abs=1e-3)
         last_used = 1 + tag
@@ -160,3 +160,22 @@ def test_a_long_exposure_and_a_season_do_not_spread_by_place(library):
     in_july = context[:30].copy()
     in_july["time"], in_july["latitude"] = "2024-07-01", abs(in_july["latitude"])
     assert not mask(tagjax.predict(model, features[:30], context=in_july))[:, GREY].any()
+
+
+@pytest.mark.parametrize("spread", [0.5, 3, 8])
+def test_each_cell_takes_its_best_offset(spread):
+    rng = np.random.default_rng(0)
+    cells, logits = rng.integers(40, size=300), spread * rng.normal(size=(300, 2)) - 4
+    given = rng.random((300, 2)) < special.expit(logits / spread + 4 / spread - 1)
+
+    def best(slope, tag, cell):
+        signs, x = 2 * given[cells == cell, tag] - 1, slope * logits[cells == cell, tag]
+        loss = lambda offset: np.logaddexp(0, -signs * (x + offset)).sum()  # noqa: E731
+        return -optimize.minimize_scalar(loss, bounds=(-80, 80)).fun
+
+    each = np.array(
+        [[sum(best(s, tag, x) for x in range(40)) for tag in (0, 1)] for s in (0, 0.5, 1)]
+    )
+    pairs = np.nonzero(np.ones_like(given))
+    found = likelihoods.within_cells(types.as_tags(given), cells, pairs, logits[pairs])
+    np.testing.assert_allclose(found, np.logaddexp(*each[1:] - each[0]) - np.log(2), atol=0.01)

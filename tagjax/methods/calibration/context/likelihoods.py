@@ -3,34 +3,28 @@
 A cell is the images of one group in one event. Owners tag an event at a time, so each cell has a
 rate of its own, and counts as little more than one observation however many images it has. Every
 likelihood is a log ratio to that of all the tag's uses being strays. docs/context.md has the
-equations.
+equations. It is all NumPy, which is done before XLA could have compiled it.
 """
 
-import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import gammaln, logsumexp
-from scipy import sparse
+from scipy import sparse, special
 
 from tagjax import types
 from tagjax.methods.calibration.context import groups as grouping
 from tagjax.numerics import batching
 
 # The grids: how often a tag is given in the groups that have it, and the share of such groups.
-_RATES = np.array([0.003, 0.01, 0.03, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 0.99], np.float32)
-_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35, 0.6, 0.9], np.float32)
+_RATES = np.array([0.003, 0.01, 0.03, 0.06, 0.12, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9, 0.99])
+_SHARES = np.array([0.002, 0.01, 0.05, 0.15, 0.35, 0.6, 0.9])
+_OFF = np.tile(np.log1p(-_SHARES), len(_RATES))
 _CONCENTRATION = 10.0  # Of the cells' rates around the tag's.
 _STRAY = 0.01  # A tag's rate where it does not belong, over its frequency.
 _FORGOTTEN = 0.15  # The share of events in which a tag that belongs there is not used.
-_SLOPES = np.array([0.5, 1.0], np.float32)  # Of the visual logits within a cell.
-_SHIFTS = np.array(
-    [0.5, 1.0, 2.0, 3.0], np.float32
-)  # Of a tag's images in a new event, in deviations.
-_PAIRS = 4096  # In one call.
+_SLOPES = 0.5, 1.0  # Of the visual logits within a cell.
+_SHIFTS = np.array([0.5, 1.0, 2.0, 3.0])  # Of a tag's images in a new event, in deviations.
+_PAIRS, _STEPS = 4096, 8  # At a time; and Newton's, for a cell's offset.
 
 
 class Likelihoods(NamedTuple):
@@ -54,18 +48,24 @@ def of_groups(tags: types.Tags, groups: np.ndarray, events: np.ndarray) -> Likel
     group_of[cells] = groups[inside]
     used = totals(cells, tags[inside]).tocoo()
     pairs, pair_of = np.unique(group_of[used.row] * n + used.col, return_inverse=True)
-    size = _padded_size(max(tags.nnz, groups.max() + 2))
-    columns = (np.bincount(cells), group_of), (used.data, used.row, pair_of), divmod(pairs, n)
-    padded = [[batching.pad(x.astype(np.int32), size) for x in each] for each in columns]
-    strays = np.float32(_STRAY * types.frequencies(tags).clip(1) / len(groups))
-    (throughout, confined, free), posteriors = jax.device_get(
-        _marginalize(*padded, len(pairs), strays)
-    )
+    (pair_group, pair_tag), images = divmod(pairs, n), np.bincount(cells)
+    strays = _STRAY * types.frequencies(tags).clip(1) / len(groups)
+
+    # Only the cells and the groups that use a tag differ from those of a tag that is never used.
+    unused_cell = _cell_ratio(0 * images, images, np.ones(1))
+    unused = totals(group_of, unused_cell)
+    used_cell = _cell_ratio(used.data.astype(int), images[used.row], strays[used.col])
+    ratio = unused[pair_group] + totals(pair_of, used_cell - unused_cell[used.row])
+    if_unused = _either(unused)
+    changes = (if_used := _either(ratio)) - if_unused[pair_group]
+    on_grid = if_unused.sum(axis=0) + totals(pair_tag, changes, n)
+    joint = _log_priors()[:, None] + on_grid
+    weights, belongs = special.softmax(joint[:2], 2), -np.expm1(_OFF - if_used)
     membership, presence = (
-        sparse.csr_array((x[: len(pairs)], divmod(pairs, n)), shape=(groups.max() + 1, n))
-        for x in posteriors
+        sparse.csr_array(((x[pair_tag] * belongs).sum(1), divmod(pairs, n)), (groups.max() + 1, n))
+        for x in weights
     )
-    return Likelihoods(throughout, confined, free, membership, presence)
+    return Likelihoods._make([*special.logsumexp(joint, 2), membership, presence])
 
 
 def within_cells(
@@ -80,10 +80,27 @@ def within_cells(
         logits: Those pairs' held-out visual logits, [k].
     """
     (images, columns), n = pairs, tags.shape[1]
-    segments = np.unique(cells[images] * n + columns, return_inverse=True)[1]
-    arrays = np.ones(len(images), np.float32), tags[images, columns], logits, segments, columns
-    size = _padded_size(len(images))
-    return np.asarray(_within_cells(*(batching.pad(x, size) for x in arrays), n))
+    kinds, segments = np.unique(cells[images] * n + columns, return_inverse=True)
+    given = tags[images, columns]
+    uses, sizes = (np.bincount(segments, x, len(kinds)) for x in (given, None))
+    kept = ((uses > 0) & (uses < sizes))[segments]  # An offset alone explains any other cell.
+    given, logits, segments, columns = (x[kept] for x in (given, logits, segments, columns))
+    target = special.logit((uses / sizes).clip(1e-9, 1 - 1e-9))
+
+    def log_likelihood(slope: float) -> np.ndarray:
+        """With each cell's offset at its best, where it expects as many uses as there are."""
+        offsets = target - np.bincount(segments, slope * logits, len(kinds)) / sizes
+        for _ in range(_STEPS if slope else 0):
+            p = special.expit(slope * logits + offsets[segments])
+            mean, spread = (np.bincount(segments, x, len(kinds)) / sizes for x in (p, p * (1 - p)))
+            mean = mean.clip(1e-9, 1 - 1e-9)  # The mean's logit is nearly linear in the offset.
+            gain = (mean * (1 - mean) / (spread + 1e-12)).clip(max=4)
+            offsets += gain * (target - special.logit(mean))
+        margins = (2 * given - 1) * (slope * logits + offsets[segments])
+        return np.bincount(columns, special.log_expit(margins), n)
+
+    without, *each = map(log_likelihood, (0, *_SLOPES))
+    return special.logsumexp(np.array(each) - without, axis=0) - np.log(len(_SLOPES))
 
 
 def across_events(tags: types.Tags, events: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -95,114 +112,48 @@ def across_events(tags: types.Tags, events: np.ndarray, points: np.ndarray) -> n
     pairs, pair_of = np.unique(events[images] * n + columns, return_inverse=True)
     members = types.tags_from_pairs(pair_of, images, (len(pairs), m))
     tag_of, uses, everywhere = pairs % n, types.counts(members), tags.T @ points
-    is_shared = uses < types.frequencies(tags)[tag_of]
-    covariance, gains = jax.device_put(points.T @ points / m), np.zeros((n, len(_SHIFTS)))
-    size = min(_padded_size(len(pairs)), _PAIRS)
-    for part in batching.slices(len(pairs), size):
-        arrays = members[part] @ points, everywhere[tag_of[part]], uses[part]
-        found = _across_events(*(batching.pad(x, size) for x in arrays), covariance, m)
-        kept = np.flatnonzero(is_shared[part])
-        np.add.at(gains, tag_of[part][kept], np.asarray(found)[kept])
+    shared = np.flatnonzero(uses < types.frequencies(tags)[tag_of])
+    covariance, gains = points.T @ points / m, np.zeros((n, len(_SHIFTS)))
+    for part in batching.slices(len(shared), _PAIRS):
+        here, some = members[shared[part]] @ points, uses[shared[part], None]
+        elsewhere = everywhere[tag_of[shared[part]]] - here
+        deviation = np.sqrt(((elsewhere @ covariance) * elsewhere).sum(axis=1).clip(1e-18))
+        z = ((here * elsewhere).sum(axis=1) / deviation)[:, None] / some
+        ratios = np.minimum(_SHIFTS * z - _SHIFTS**2 / 2, np.log(m / some))
+        gains += totals(tag_of[shared[part]], ratios, n)
     return np.logaddexp.reduce(gains, axis=1) - np.log(len(_SHIFTS))
 
 
-def totals(groups: np.ndarray, rows: sparse.csr_array) -> sparse.csr_array:
-    """The sum [g, n] of the `rows` [m, n] of each of the `groups` [m]."""
-    shape = groups.max(initial=-1) + 1, len(groups)
+def totals(groups: np.ndarray, rows: Any, count: int = 0) -> Any:
+    """The sum [g, n] of the `rows` [m, n] of each of the `groups` [m], of at least `count`."""
+    shape = max(groups.max(initial=-1) + 1, count), len(groups)
     return types.tags_from_pairs(groups, np.arange(len(groups)), shape) @ rows
 
 
-def _padded_size(count: int) -> int:
-    """Larger than `count`, so that the last place is always padding."""
-    return max(1024, 1 << int(count).bit_length())
-
-
-def _beta_binomial(uses: Array, images: Array, a: np.ndarray, b: np.ndarray) -> Array:
-    """The log-probability of one pattern of `uses` among `images`, at a rate from Beta(a, b)."""
-
-    def rising(x: np.ndarray, steps: Array) -> Array:
-        return gammaln(x + steps) - gammaln(x)
-
-    return rising(a, uses) + rising(b, images - uses) - rising(a + b, images)
-
-
-def _cell_ratio(uses: Array, images: Array, strays: Array) -> Array:
+def _cell_ratio(uses: np.ndarray, images: np.ndarray, strays: np.ndarray) -> np.ndarray:
     """The log ratio [cells, rates] of a cell's uses if the tag belongs there, and if not."""
-    uses, images, rates = uses[:, None], images[:, None], _RATES[None]
-    belongs = _beta_binomial(uses, images, _CONCENTRATION * rates, _CONCENTRATION * (1 - rates))
-    ratio = belongs - uses * jnp.log(strays)[:, None]
-    return jnp.logaddexp(np.log(_FORGOTTEN), np.log1p(-_FORGOTTEN) + ratio)
+
+    def rising(x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(steps, return_inverse=True)
+        return (special.gammaln(x + distinct[:, None]) - special.gammaln(x))[places]
+
+    # The probability of one pattern of uses, at a rate from Beta(a, b).
+    a, b = _CONCENTRATION * _RATES, _CONCENTRATION * (1 - _RATES)
+    ratio = rising(a, uses) + rising(b, images - uses) - rising(a + b, images)
+    ratio -= (uses * np.log(strays))[:, None]
+    return np.logaddexp(np.log(_FORGOTTEN), np.log1p(-_FORGOTTEN) + ratio)
+
+
+def _either(ratio: np.ndarray) -> np.ndarray:
+    """The log ratio [groups, rates x shares] if each group may or may not have the tag."""
+    on = (ratio[:, :, None] + np.log(_SHARES)).reshape(len(ratio), len(_OFF))
+    return np.maximum(on, _OFF) + np.log1p(np.exp(-np.abs(on - _OFF).clip(max=50)))
 
 
 def _log_priors() -> np.ndarray:
-    """Of (rate, share) under each of the three hypotheses, [3, rates, shares]."""
+    """Of (rate, share) under each of the three hypotheses, [3, rates x shares]."""
     high, low = (_RATES / 0.6).clip(max=1) ** 2, (1 - _RATES) ** 2
     any_share = np.gradient(_SHARES) + 0.1
     few = any_share * (1 - _SHARES) ** 2
     priors = np.stack([np.outer(high, few), np.outer(low, few), np.outer(low, any_share)])
-    return np.log(priors / priors.sum(axis=(1, 2), keepdims=True))
-
-
-@jax.jit
-def _marginalize(
-    cells: list[Array], used: list[Array], pairs: list[Array], num_pairs: Array, strays: Array
-) -> tuple[Array, Array]:
-    """The three likelihoods [3, n], and each (group, tag) pair's posterior [2, pairs].
-
-    Only the cells and the groups that use a tag differ from those of a tag that is never used.
-    """
-    (images, group_of), (uses, cell_of, pair_of), (pair_group, pair_tag) = cells, used, pairs
-    add = functools.partial(jax.ops.segment_sum, num_segments=len(images))
-    unused_cell = _cell_ratio(0 * images, images, jnp.ones(1)) * (images > 0)[:, None]
-    unused = add(unused_cell, group_of)
-    used_cell = _cell_ratio(uses, images[cell_of], strays[pair_tag[pair_of]])
-    changes = (used_cell - unused_cell[cell_of]) * (uses > 0)[:, None]
-    ratio = unused[pair_group] + add(changes, pair_of)
-
-    on, off = np.log(_SHARES)[None, None], np.log1p(-_SHARES)[None, None]
-
-    def either(ratio: Array) -> Array:
-        return jnp.where(ratio[..., None] == 0, 0, jnp.logaddexp(off, on + ratio[..., None]))
-
-    is_real = (jnp.arange(len(images)) < num_pairs)[:, None, None]
-    differences = jnp.where(is_real, either(ratio) - either(unused[pair_group]), 0)
-    on_grid = either(unused).sum(axis=0, keepdims=True)
-    on_grid += jax.ops.segment_sum(differences, pair_tag, len(strays))
-    joint = _log_priors()[:, None] + on_grid[None]
-    weights = jax.nn.softmax(joint, axis=(2, 3))
-    belongs = jax.nn.sigmoid(ratio[..., None] + on - off)
-    return logsumexp(joint, (2, 3)), (weights[:2, pair_tag] * belongs[None]).sum(axis=(2, 3))
-
-
-@functools.partial(jax.jit, static_argnums=5)
-def _within_cells(
-    is_real: Array, given: Array, logits: Array, segments: Array, tags: Array, n: int
-) -> Array:
-    def log_likelihood(slope: Array) -> Array:
-        """With each cell's offset at its best, which bisection finds."""
-
-        def bisect(step: Array, offsets: Array) -> Array:
-            errors = is_real * (given - jax.nn.sigmoid(slope * logits + offsets[segments]))
-            return (
-                offsets + jnp.sign(jax.ops.segment_sum(errors, segments, len(given))) * 16 / 2**step
-            )
-
-        offsets = jax.lax.fori_loop(0, 14, bisect, jnp.zeros_like(logits))
-        margins = (2 * given - 1) * (slope * logits + offsets[segments])
-        return jax.ops.segment_sum(is_real * jax.nn.log_sigmoid(margins), tags, n)
-
-    each = jax.lax.map(log_likelihood, jnp.append(0, _SLOPES))
-    return logsumexp(each[1:] - each[:1], axis=0) - np.log(len(_SLOPES))
-
-
-@jax.jit
-@jax.default_matmul_precision("highest")
-def _across_events(
-    here: Array, everywhere: Array, uses: Array, covariance: Array, m: Array
-) -> Array:
-    """The log ratio [pairs, shifts] of the images that an event tags, by looks and at random."""
-    elsewhere = everywhere - here
-    deviation = jnp.sqrt(((elsewhere @ covariance) * elsewhere).sum(axis=1)).clip(1e-9)
-    z = (here * elsewhere).sum(axis=1) / (uses.clip(1) * deviation)
-    ratios = _SHIFTS[None] * z[:, None] - _SHIFTS[None] ** 2 / 2
-    return jnp.minimum(ratios, jnp.log(m / uses.clip(1))[:, None])
+    return np.log(priors / priors.sum(axis=(1, 2), keepdims=True)).reshape(3, -1)
