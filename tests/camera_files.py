@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageChops
 
+from tagjax.io.photos import containers
+
 SIZE = 6000, 4000
 _DIRECTORY = 200  # The bytes that each of a DNG's two directories is given.
 
@@ -28,20 +30,40 @@ def encoded(image: Image.Image, kind: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
-def dng(preview: bytes, orientation: int, sensor_size: tuple[int, int] = (128, 64)) -> bytes:
-    """A RAW file of a JPEG preview and a black sensor."""
+def with_preview(image: Image.Image, preview: Image.Image, **options: Any) -> bytes:
+    """A JPEG file that lists `preview` as a large thumbnail (MPF)."""
+    data = bytearray(encoded(image, "MPO", save_all=True, append_images=[preview], **options))
+    index = data.index(containers.MPF) + 4
+    (first, *_), (second, _, _, offset) = containers.jpeg_images(bytes(data[index:]))
+    struct.pack_into("<I", data, index + first + 4, index + offset)
+    struct.pack_into("<I", data, index + second, 0x010002)
+    return bytes(data)
 
-    def directory(fields: dict[int, int]) -> bytes:
+
+def dng(
+    preview: bytes,
+    orientation: int,
+    sensor_size: tuple[int, int] = (128, 64),
+    smaller: bytes = b"",
+    fields: dict[int, int] | None = None,
+) -> bytes:
+    """A RAW file of a JPEG preview and a black sensor, and any `smaller` one with more `fields`."""
+
+    def directory(fields: dict[int, int], following: int = 0) -> bytes:
         kinds = {274: (3, 1), 50706: (1, 4)}  # A tag's type and count, if it is not one LONG.
         entries = (
             struct.pack("<HHII", tag, *kinds.get(tag, (4, 1)), value)
             for tag, value in sorted(fields.items())
         )
-        return (struct.pack("<H", len(fields)) + b"".join(entries)).ljust(_DIRECTORY, b"\0")
+        data = struct.pack("<H", len(fields)) + b"".join(entries) + struct.pack("<I", following)
+        return data.ljust(_DIRECTORY, b"\0")
 
     (width, height), start = sensor_size, 8 + 2 * _DIRECTORY
     sensor, size = bytes(2 * width * height), {256: width, 257: height, 278: height}
     first = size | {254: 1, 258: 8, 259: 7, 262: 6, 273: start + len(sensor), 274: orientation}
     first |= {277: 3, 279: len(preview), 330: 8 + _DIRECTORY, 50706: 0x0401}
     second = size | {254: 0, 258: 16, 259: 1, 262: 34892, 273: start, 277: 1, 279: len(sensor)}
-    return b"II*\0\x08\0\0\0" + directory(first) + directory(second) + sensor + preview
+    end = (start + len(sensor) + len(preview)) * bool(smaller)
+    data = b"II*\0\x08\0\0\0" + directory(first, end) + directory(second) + sensor + preview
+    third = {254: 1, 259: 6, 513: end + _DIRECTORY, 514: len(smaller)} | (fields or {})
+    return data + (directory(third) + smaller) * bool(smaller)

@@ -158,8 +158,8 @@ def minimize(
             refused=~accept,
             curvature=jnp.clip(curvature, least, _CURVATURE_RANGE),
             convexity=keep(convexity, state.convexity),
-            # The prox must stay well ahead of the outer loop, or momentum feeds on its error.
-            prox_tol=jnp.maximum(assumed / 2, tol * scale / 4),
+            # The prox must stay ahead of the outer loop, or momentum feeds on its error.
+            prox_tol=jnp.maximum(assumed, tol * scale / 2),
             warm_start=warm_start,
             residual=keep(residual, state.residual),
             steps=state.steps + 1,

@@ -12,6 +12,7 @@ from tagjax.numerics import fista, implicit
 from tagjax.numerics.sparse import gather, scatter_sum
 
 _MAX_DUAL_STEPS = 20  # Within one step of a solver.
+_NEAR = 0.03  # The relative error from which one more Newton step is taken to be the last.
 EXACT_STEPS = 500  # Where the prox is wanted to float32's precision.
 # The groups of an average variable that a list of memberships has room for, before all of them.
 _GROUPS_PER_MEMBER = (4, 16)
@@ -31,6 +32,29 @@ def lasso(strength: Array) -> fista.Prox:
         return fista.Proximal(x, strength * fista.total(jnp.abs(x)))
 
     return shrink
+
+
+def spiked_threshold(
+    point: Array, step: Array, strength: Array, spike: Array, guess: Array
+) -> tuple[Array, Array]:
+    """argmin_x sum((x - point)^2 / (2 step)) + strength |x|_1 + (spike @ x)^2 / 2, and its dual s.
+
+    Given s = spike @ x, that is a soft threshold. Newton's method finds s from a `guess`, exactly
+    once it knows the signs of x. The duality gap is (spike @ x - s)^2 / 2.
+    """
+    pull = step * spike
+
+    def at(s: Array) -> Array:
+        return soft_threshold(point - s * pull, strength * step)
+
+    def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        s, _, steps = state
+        value, slope = jnp.stack([x := at(s), jnp.where(x != 0, pull, 0)]) @ spike
+        is_far = (jnp.abs(value - s) > _NEAR * jnp.abs(s)) & (steps < _MAX_DUAL_STEPS)
+        return s + (value - s) / (1 + slope), is_far, steps + 1
+
+    s = jax.lax.while_loop(lambda state: state[1], improve, (guess, True, 0))[0]
+    return at(s), s
 
 
 class Groups(NamedTuple):

@@ -1,6 +1,7 @@
 import threading
 
 import cvxpy as cp
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -97,3 +98,17 @@ def test_parallel_map_keeps_order_and_reads_only_a_little_ahead():
     results = batching.parallel_map(lambda x: -x, source)
     assert [next(results) for _ in range(5)] == [0, -1, -2, -3, -4]
     assert next(source) < 50
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 0.3, 5]))
+def test_the_spiked_threshold_is_the_minimiser(seed, length):
+    rng = np.random.default_rng(seed)
+    point, spike, step = 3 * rng.normal(size=12), length * rng.normal(1, size=12), rng.random(12)
+    arrays = map(jnp.asarray, (point, step + 0.1, 0.7, spike, 0.0))
+    x = np.asarray(_spiked_threshold(*arrays)[0], float)
+    slope = (x - point) / (step + 0.1) + spike * (spike @ x)
+    np.testing.assert_allclose(slope[x != 0], -0.7 * np.sign(x[x != 0]), atol=0.05)
+    assert (np.abs(slope[x == 0]) < 0.75).all()
+
+
+_spiked_threshold = jax.jit(prox.spiked_threshold)

@@ -93,16 +93,6 @@ def jpeg_images(index: bytes) -> list[tuple[int, int, int, int]]:
     return [(start + n, *struct.unpack_from(reader.order + "3I", data, n)) for n in places]
 
 
-def jpeg_previews(data: bytes) -> list[bytes]:
-    """A camera's large previews, if the first image still has the size that it listed with them."""
-    for _, start, end in jpeg_segments(io.BytesIO(data)) if MPF in data else ():
-        if data.startswith(MPF, start) and (found := jpeg_images(data[start + 4 : end])):
-            size, spans = found[0][2], [(start + 4 + x[3], x[2], x[1]) for x in found[1:]]
-            if data.endswith(b"\xff\xd9", 0, size):
-                return [data[a : a + n] for a, n, kind in spans if kind >> 16 & 0xFF == 1]
-    return []
-
-
 def png_chunks(file: BinaryIO) -> Parts:
     """A PNG's chunks."""
     end = file.seek(8)

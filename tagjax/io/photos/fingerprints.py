@@ -20,11 +20,9 @@ _JPEG_COLOUR = (b"ICC_PROFILE", b"Adobe")  # The only application segments that 
 _PNG_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fdAT")
 _WEBP_METADATA = (b"VP8X", b"ICCP", b"EXIF", b"XMP ")
 _GIF_XMP = re.compile(rb"\x21\xff\x0bXMP DataXMP.*?\x03\x02\x01\x00\x00", re.DOTALL)
-# Of strips, tiles and a JPEG preview: the tags of their offsets and of their sizes.
-_TIFF_DATA = ((273, 279), (324, 325), (513, 514))
 # Size, depth, compression, colour space, palette and profile; and those of them that are lists.
 _TIFF_LAYOUT = (256, 257, 258, 259, 262, 266, 277, 284, 317, 320, 322, 323, 338, 339, 347, 34675)
-_TIFF_LISTS, _SUBDIRECTORIES, _MAX_DIRECTORIES = (258, 320, 338, 339), 330, 1000
+_TIFF_LISTS = (258, 320, 338, 339)
 
 
 class Fingerprint(NamedTuple):
@@ -94,21 +92,12 @@ def _iso(file: io.BytesIO, data: bytes) -> _Parts:
 def _tiff(reader: tiff.Reader, data: memoryview) -> _Parts:
     """Every directory's pixels, which in most RAW files include the previews."""
 
-    def value(tag: int) -> object:
+    def value(fields: dict[int, tiff.Field], tag: int) -> object:
         if numbers := reader.numbers(field := fields.get(tag)):
             return numbers if tag in _TIFF_LISTS else numbers[0]
         return field and (reader.data(field) or None)
 
-    waiting, seen = [reader.first], {0}
-    while waiting:
-        if (offset := waiting.pop()) in seen:
-            continue
-        seen.add(offset)
-        if len(seen) > _MAX_DIRECTORIES:
-            raise ValueError("there are too many directories")
-        fields, following = reader.directory(offset)
-        waiting += [following, *reader.numbers(fields.get(_SUBDIRECTORIES))]
-        for tags in _TIFF_DATA:
-            if spans := list(zip(*(reader.numbers(fields.get(x)) for x in tags), strict=True)):
-                yield repr(list(map(value, _TIFF_LAYOUT))).encode()
-                yield from (data[start : start + size] for start, size in spans)
+    for fields in reader.directories():
+        for spans in reader.pixels(fields):
+            yield repr([value(fields, tag) for tag in _TIFF_LAYOUT]).encode()
+            yield from (data[span] for span in spans)

@@ -13,7 +13,7 @@ import re
 import struct
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 import numpy as np
@@ -21,7 +21,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from PIL.TiffImagePlugin import TiffImageFile
 
 from tagjax.errors import InputError
-from tagjax.io.photos import containers
+from tagjax.io.photos import containers, previews
 
 JPEG_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif"})
 HEIC_SUFFIXES = frozenset({".heic", ".heif", ".hif"})
@@ -75,12 +75,13 @@ _BUDGET = _PixelBudget(MAX_PIXELS)
 def decode(data: bytes, name: str, side: int) -> Image.Image:
     """Decodes the file `data` to an upright sRGB image, with transparency flattened onto white.
 
-    A large image shrinks by an integer factor, to no less than 2 x `side` pixels a side. `name`
-    tells RAW files apart and appears in the `InputError` for a file that cannot be decoded.
+    A large image shrinks by an integer factor, to no less than 2 x `side` pixels a side, or
+    gives way to a preview of at least `side`. `name` tells RAW files apart and appears in the
+    `InputError` for a file that cannot be decoded.
     """
     try:
         if (kind := containers.kind_of(io.BytesIO(data))) == "JPEG":
-            return _from_preview(data, name, side) or _decode_jpeg(data, None, name, side)
+            return _decode_jpeg(data, previews.of_jpeg(data), None, name, side)
         is_plain = kind in ("PNG", "WEBP", "GIF") or (kind == "ISO" and data[8:11] != b"crx")
         if PurePath(name).suffix.lower() in RAW_SUFFIXES and not is_plain:
             return _decode_raw(data, name, side)
@@ -105,7 +106,8 @@ def thumbnail(data: bytes, name: str, side: int, quality: int = 75) -> bytes:
 def _render(image: Image.Image, orientation: int | None, name: str, side: int) -> Image.Image:
     """Decodes, turns and shrinks an opened image."""
     _check_size(pixels := image.width * image.height, name)
-    image.draft(None, (2 * side, 2 * side))
+    # For HEIF, pillow-heif takes a thumbnail that has the image's shape, crop and orientation.
+    image.draft(None, (side, side) if image.format == "HEIF" else (2 * side, 2 * side))
     if not image.info.get("progressive"):  # Such a JPEG is held at full size even so.
         pixels = image.width * image.height
     held = pixels * _COPIES.get(image.format or "", 1) + 4 * min(pixels, _STRIP_PIXELS)
@@ -123,21 +125,26 @@ def _check_size(pixels: int, name: str) -> None:
         raise InputError(f"{name} has more than {MAX_PIXELS // 10**6} million pixels.")
 
 
-def _from_preview(data: bytes, name: str, side: int) -> Image.Image | None:
-    """A JPEG from its preview, if that has its shape, and twice `side` pixels a side or more."""
+def _from_preview(
+    smaller: Iterable[bytes], data: bytes, orientation: int | None, name: str, side: int
+) -> Image.Image | None:
+    """The JPEG `data` from the first `smaller` one with its shape, and `side` pixels a side."""
     with contextlib.suppress(OSError, ValueError, OverflowError, SyntaxError, TypeError):
-        for preview in (_open_as(x, "JPEG") for x in containers.jpeg_previews(data)):
+        for preview in (_open_as(x, "JPEG") for x in smaller):
             whole = _open_as(data, "JPEG")
             is_alike = abs(preview.width * whole.height / (preview.height * whole.width) - 1) < 0.01
-            if is_alike and min(preview.size) >= 2 * side:
+            if is_alike and side <= min(preview.size) < min(whole.size):
                 preview.info["icc_profile"] = whole.info.get("icc_profile")
-                return _render(
-                    preview, int(whole.getexif().get(ExifTags.Base.Orientation, 1)), name, side
-                )
+                turn = orientation or int(whole.getexif().get(ExifTags.Base.Orientation, 1))
+                return _render(preview, turn, name, side)
     return None
 
 
-def _decode_jpeg(data: bytes, orientation: int | None, name: str, side: int) -> Image.Image:
+def _decode_jpeg(
+    data: bytes, smaller: Iterable[bytes], orientation: int | None, name: str, side: int
+) -> Image.Image:
+    if quick := _from_preview(smaller, data, orientation, name, side):
+        return quick
     image = _open_as(data, "JPEG")
     try:
         return _render(image, orientation, name, side)
@@ -219,7 +226,7 @@ def _decode_raw(data: bytes, name: str, side: int) -> Image.Image:
             preview, orientation = raw.extract_thumb().data, _RAW_ORIENTATIONS[raw.sizes.flip]
         if isinstance(preview, np.ndarray):
             return _render(Image.fromarray(preview), orientation, name, side)
-        return _decode_jpeg(preview, orientation, name, side)
+        return _decode_jpeg(preview, previews.of_raw(data), orientation, name, side)
     try:
         with rawpy.RawPy() as raw:
             raw.open_buffer(io.BytesIO(data))

@@ -7,6 +7,7 @@ writing a sidecar, and skips those in UTF-8. This one reads a value when it is a
 import contextlib
 import math
 import struct
+from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from PIL import ExifTags
@@ -18,6 +19,8 @@ DAMAGE = (ValueError, OverflowError)  # The second is an offset that no file can
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"IIRO", b"IIRS", b"IIU\0")
 _TEXTS, _RATIONALS = (2, 129), (5, 10)  # Types of field.
 _NUMBERS = {3: "H", 4: "I", 5: "II", 8: "h", 9: "i", 10: "ii", 11: "f", 12: "d", 13: "I", 16: "Q"}
+_PIXELS = ((273, 279), (324, 325), (513, 514))  # The tags of their offsets and of their sizes.
+_MAX_DIRECTORIES = 1000
 _BRIEF = ExifTags.Base.Orientation, ExifTags.Base.XPKeywords
 _WANTED = {
     *("Make", "Model", "LensModel", "DateTime", "DateTimeOriginal", "DateTimeDigitized", "Flash"),
@@ -58,6 +61,25 @@ class Reader:
         fields = {x[0]: Field(start + n * size, *x[1:]) for n, x in enumerate(entries)}
         following = self._file.read(self._word.size).ljust(self._word.size, b"\0")
         return fields, self._word.unpack(following)[0]
+
+    def directories(self) -> Iterator[dict[int, Field]]:
+        """The fields of every image's directory, among them a RAW file's previews."""
+        waiting, seen = [self.first], {0}
+        while waiting:
+            if (offset := waiting.pop()) in seen:
+                continue
+            seen.add(offset)
+            if len(seen) > _MAX_DIRECTORIES:
+                raise ValueError("there are too many directories")
+            fields, following = self.directory(offset)
+            waiting += [following, *self.numbers(fields.get(ExifTags.Base.SubIFDs))]
+            yield fields
+
+    def pixels(self, fields: dict[int, Field]) -> Iterator[list[slice]]:
+        """Where a directory's strips stand, its tiles and its JPEG file, if it has any of each."""
+        for tags in _PIXELS:
+            if spans := list(zip(*(self.numbers(fields.get(x)) for x in tags), strict=True)):
+                yield [slice(start, start + size) for start, size in spans]
 
     def span(self, field: Field) -> slice:
         """Where a field's value stands."""

@@ -91,11 +91,14 @@ class Image:
     def shrink(self, point: Array, step: Array, dual: Array, *limits: Any) -> fista.Proximal:
         """The prox of the two norms, for steps [2, k] that are the same all over beta."""
         alpha = prox.soft_threshold(point[0], self.strengths[0] * step[0])
-        beta, penalty, error, dual = prox.shrink_groups(
-            point[1], step[1, 0], self.strengths[1], self.groups, self._rates, dual, *limits
+        return self._with_beta(alpha, point, step, dual, *limits)
+
+    def _with_beta(self, alpha: Array, point: Array, step: Array, *dual: Any) -> fista.Proximal:
+        beta, penalty, error, warm_start = prox.shrink_groups(
+            point[1], step[1, 0], self.strengths[1], self.groups, self._rates, *dual
         )
         penalty += self.strengths[0] * jnp.abs(alpha).sum()
-        return fista.Proximal(jnp.stack([alpha, beta]), penalty, error, dual)
+        return fista.Proximal(jnp.stack([alpha, beta]), penalty, error, warm_start)
 
     def own_shrink(self, point: Array, step: Array, dual: Array, *limits: Any) -> fista.Proximal:
         """The researcher's prox, for steps that are all the same."""
@@ -113,7 +116,7 @@ class Image:
         """Solves it from `start`, whose warm start is the groups' dual."""
         limits = tol, max_steps, self.custom.extra is None
         if not self.custom.prox:
-            return fista.minimize(self.smooth, self.shrink, start, self.diagonal, *limits)
+            return self._minimize_without_spike(start, *limits)
         # As one block, so that the prox gets one step.
         found = fista.minimize(
             lambda x: self.smooth(x.reshape(2, -1)),
@@ -123,6 +126,33 @@ class Image:
             *limits,
         )
         return found._replace(x=found.x.reshape(2, -1), curvature=found.curvature.repeat(2, 0))
+
+    def _minimize_without_spike(self, start: fista.Solution, *limits: Any) -> fista.Solution:
+        """An image's neighbours are alike, so the objective curves steeply in one direction.
+
+        That would limit the step. So (spike @ alpha)^2 / 2 moves from the smooth part to the prox.
+        The sum is unchanged, whatever the spike.
+        """
+        gradient, ones = jax.grad(self.smooth), jnp.ones_like(start.x)
+        slopes = (gradient(ones) - gradient(0 * ones))[0]  # The Hessian times ones.
+        is_steep = (slopes.sum() > self.diagonal[0].mean()) & (self.custom.extra is None)
+        spike = jnp.where(is_steep, slopes * jax.lax.rsqrt(slopes.sum()), 0)
+        diagonal = self.diagonal.at[0].add(-jnp.minimum(spike**2, 0.9 * self.diagonal[0]))
+
+        def smooth(x: Array) -> Array:
+            return self.smooth(x) - (spike @ x[0]) ** 2 / 2
+
+        def shrink(point: Array, step: Array, duals: Any, tol: Array) -> fista.Proximal:
+            alpha, s = prox.spiked_threshold(point[0], step[0], self.strengths[0], spike, duals[0])
+            x, penalty, error, dual = self._with_beta(alpha, point, step, duals[1], tol)
+            along = spike @ alpha
+            return fista.Proximal(
+                x, penalty + along**2 / 2, error + (along - s) ** 2 / 2, (s, dual)
+            )
+
+        start = start._replace(warm_start=(spike @ start.x[0], start.warm_start))
+        found = fista.minimize(smooth, shrink, start, diagonal, *limits)
+        return found._replace(warm_start=found.warm_start[1])
 
 
 def minimize_tag(

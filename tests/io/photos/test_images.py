@@ -97,6 +97,16 @@ def test_an_image_turns_and_shrinks_in_strips_as_it_would_whole(monkeypatch, ori
     np.testing.assert_array_equal(images.decode(data, "x", 5), whole)
 
 
+@pytest.mark.parametrize(("side", "size"), [(64, (64, 96)), (65, (128, 192))])
+def test_a_heic_thumbnail_stands_in_if_it_is_large_enough(side, size):
+    pytest.importorskip("pillow_heif", "1.9").register_heif_opener()
+    data = saved(
+        half_white().resize((192, 128)), "HEIF", exif=oriented(6).tobytes(), thumbnails=[96]
+    )
+    assert (image := images.decode(data, "x.heic", side)).size == size
+    assert is_turned_right(image.resize((64, 128)))
+
+
 def test_heic_is_turned_once():
     pytest.importorskip("pi_heif")
     assert is_turned_right(images.decode((FIXTURES / "turned.heic").read_bytes(), "x.heic", 99))
@@ -112,6 +122,25 @@ def test_a_raw_preview_is_turned_once(orientation):
         np.testing.assert_array_equal(
             preview, decoded(corner, "JPEG", 99, exif=oriented(orientation))
         )
+
+
+@pytest.mark.parametrize(
+    ("size", "fields", "is_used"),
+    [
+        ((60, 40), {}, True),
+        ((45, 30), {}, False),  # Too small.
+        ((60, 45), {}, False),  # Another crop.
+        ((60, 40), {50969: 7}, False),  # Made with other edits.
+        ((60, 40), {262: 52527}, False),  # A mask.
+    ],
+)
+def test_a_raw_files_smaller_preview_stands_in_only_if_it_is_current(size, fields, is_used):
+    pytest.importorskip("rawpy")
+    large, small = (
+        saved(Image.new("RGB", *x), "JPEG") for x in (((240, 160), "red"), (size, "blue"))
+    )
+    image = images.decode(dng(large, 6, (240, 160), small, fields), "x.dng", 40)
+    assert image.height > image.width and (image.getpixel((0, 0))[2] > 200) == is_used
 
 
 def sensor_only(orientation):
@@ -159,8 +188,8 @@ def test_a_vulnerable_heic_decoder_is_warned_of(monkeypatch, recwarn, version, w
 @pytest.mark.parametrize(
     ("size", "side", "kind", "is_edited", "is_used"),
     [
-        ((60, 40), 20, 1, False, True),
-        ((60, 40), 21, 1, False, False),
+        ((60, 40), 40, 1, False, True),
+        ((60, 40), 41, 1, False, False),
         ((60, 45), 20, 1, False, False),
         ((60, 40), 20, 0, False, False),  # A gain map, or a second view.
         ((60, 40), 20, 1, True, False),
