@@ -64,7 +64,7 @@ _MODULES = {
     "api.writing": ("write",),
     "api.prediction": ("complete", "explain", "predict", "score"),
     "api.model": ("Model",),
-    "api.fitting": ("fit",),
+    "api.options": ("fit",),
     "api.answers": ("ask", "doubtful", "update"),
     "api.embedding": ("embed",),
     "api.words": ("embed_words",),

@@ -83,7 +83,7 @@ def many_tags(_: Path) -> dict[str, Any]:
 
 
 def million(_: Path) -> dict[str, Any]:
-    return common.apart(complete, "blend", 1_000_000, 10_000, 10_000)
+    return common.apart(complete, "blend", 1_000_000, 1000, 1_000_000)
 
 
 def answers(folder: Path) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from tagjax.io.photos import images
 
 _CLIPART = flags.DEFINE_string("clipart", "/usr/share/openclipart", "Holds svg/ and png/.")
 _JUNK = {"hash", "unsorted"}
+# The first resembles a hate symbol. The second keeps the number of images as it is documented.
+_OUT, _IN = "decorations/sunwheel_vikingdread_01.png", "decorations/flourish_two_horizontal_01.png"
 _MOST_PER_TAG_SET, _FEWEST_USES, _FEWEST_TAGS = 3, 5, 2
 
 
@@ -46,6 +48,8 @@ def choose(root: Path) -> dict[str, list[str]]:
     for name, tags in artists_tags(root):
         by_tag_set[tags].append(name)
     kept = {name: tags for tags, names in by_tag_set.items() for name in names[:_MOST_PER_TAG_SET]}
+    del kept[_OUT]
+    kept[_IN] = next(tags for tags, names in by_tag_set.items() if _IN in names)
     uses = collections.Counter(tag for tags in kept.values() for tag in tags)
     tagged = {
         name: sorted(t for t in kept[name] if uses[t] >= _FEWEST_USES) for name in sorted(kept)

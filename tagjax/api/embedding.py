@@ -52,7 +52,7 @@ def embed(
     check_choice("dtype", dtype, ("auto", *products.DTYPES))
     if not weights and backbone in collection.bundled_features:
         return from_backbone(collection.bundled_features[backbone].copy(), backbone, collection)
-    is_whole = backbone.startswith(backbones.hub.PREFIX)
+    is_whole = backbone.startswith(backbones.HUB)
     name, _, descriptors = (backbone, "", "") if is_whole else backbone.partition(":")
     names = descriptors.split(",") if descriptors else []
     if name == "guillaumin":

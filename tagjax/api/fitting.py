@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import inspect
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -112,20 +111,6 @@ def _as_absent(absent: TagsLike, model: Model) -> types.Tags:
     for row, column in zip(*no.multiply(model.tags).nonzero(), strict=True):
         raise InputError(f"Row {row} has {model.vocabulary[column]!r} both in tags and in absent.")
     return no
-
-
-def _list_options() -> str:
-    """The end of `fit`'s docstring, so that it lists whatever is in the table of methods."""
-    lines = ["Methods, with their options and defaults. The class in brackets documents them."]
-    for name, method in methods.METHODS.items():
-        kind = method.options
-        defaults = ", ".join(f"{f.name}={f.default!r}" for f in dataclasses.fields(kind))
-        lines.append(f"    {name} ({kind.__module__}.{kind.__qualname__}):")
-        lines += [" " * 8 + line for line in textwrap.wrap(defaults or "No options.", 84)]
-    return "\n".join(lines)
-
-
-fit.__doc__ = f"{inspect.getdoc(fit)}\n\n{_list_options()}"
 
 
 def has_option(method: str | own.Pair, name: str) -> bool:

@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from tagjax import backbones
 from tagjax.api.embedding import as_folder
-from tagjax.backbones.stages import compiled
 from tagjax.backbones.weights import Weights
 from tagjax.errors import InputError
 from tagjax.io.storage import feature_cache
@@ -62,6 +61,8 @@ def _embed(phrases: Sequence[str], backbone: str, folder: Path | None) -> np.nda
     name = f"{backbone.removesuffix('_quick')}_words"
     with feature_cache.open_cache(name, spec.release.identify(folder)) as cache:
         if new := [row for row, key in enumerate(keys) if cache.get(key) is None]:
+            from tagjax.backbones.stages import compiled
+
             tokenizer = spec.release.find(folder, "tokenizer.json")
             tokens = spec.text.tokenize(tokenizer, [prompts[row] for row in new])
             network = compiled(spec.text.network(Weights(spec.release.find(folder))))

@@ -1,18 +1,17 @@
 """What a backbone is: published weights, a preprocessing and a network."""
 
 import math
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import Array
 from PIL import Image
 
 from tagjax.backbones import precision
-from tagjax.backbones.stages import Staged, compiled
 from tagjax.backbones.weights import Bundled, Release, Weights
 from tagjax.errors import check_choice
 from tagjax.numerics import sharding
@@ -58,11 +57,25 @@ def oriented(unit: int, *grids: tuple[int, int]) -> Preprocessing:
     return Preprocessing(tuple(dict.fromkeys(sizes)))
 
 
+# The shapes that images take, for DINOv2 in patches and for ResNet in units of 32 pixels.
+DINOV2_GRIDS = (11, 11), (13, 10), (14, 9), (16, 8)
+RESNET_GRIDS = (7, 7), (8, 6), (9, 6), (10, 5)
+
+
+def network(path: str, **options: Any) -> Callable[..., Any]:
+    """What `path`, as "module:name", builds with `options`. Flax is imported only then."""
+
+    def build(weights: Weights, **more: Any) -> Any:
+        return pkgutil.resolve_name(f"{__package__}.{path}")(weights, **options | more)
+
+    return build
+
+
 class TextEncoder(NamedTuple):
     """The text half of a backbone that embeds images and words in one space."""
 
     tokenize: Callable[[Path, Sequence[str]], np.ndarray]  # From tokenizer.json.
-    network: Callable[[Weights], nnx.Module]
+    network: Callable[[Weights], Any]
     prompts: tuple[str, ...]  # Each with {} for the word.
 
 
@@ -71,7 +84,7 @@ class Backbone(NamedTuple):
 
     release: Release | Bundled
     preprocessing: Preprocessing
-    network: Callable[[Weights], nnx.Module]
+    network: Callable[[Weights], Any]
     width: int  # The number of features.
     cpu_batch: int = 4  # A CPU is fastest while the activations fit its cache.
     text: TextEncoder | None = None
@@ -99,8 +112,10 @@ class Backbone(NamedTuple):
             check_choice("descriptor", descriptor, blocks)
         return dict(blocks[descriptor] for descriptor in descriptors or blocks)
 
-    def encoder(self, folder: Path | None = None) -> "Encoder":
+    def encoder(self, folder: Path | None = None) -> Any:
         """The network as a module, with NumPy's weights from `folder` or the published ones."""
+        from tagjax.backbones.stages import Encoder
+
         return Encoder(self.preprocessing, self.network(Weights(self.release.find(folder))))
 
     def load(
@@ -110,23 +125,6 @@ class Backbone(NamedTuple):
 
         Its products round their operands to `dtype`.
         """
-        return compiled(precision.rounded(self.encoder(folder), dtype))
+        from tagjax.backbones.stages import compiled, rounded
 
-
-class Encoder(Staged):
-    """A network with its normalisation in front."""
-
-    def __init__(self, preprocessing: Preprocessing, network: nnx.Module):
-        self.preprocessing, self.network = nnx.static(preprocessing), network
-
-    def arrange(self, inputs: Any) -> Any:
-        return self.network.arrange(inputs) if isinstance(self.network, Staged) else inputs
-
-    def stages(self, shape: tuple[int, ...]) -> list[nnx.Module]:
-        if not isinstance(self.network, Staged):
-            return [self]
-        first, *others = self.network.stages(shape)
-        return [Encoder(self.preprocessing, first), *others]
-
-    def __call__(self, inputs: Array) -> Array:
-        return self.network(self.preprocessing.normalize(inputs))
+        return compiled(rounded(self.encoder(folder), dtype))

@@ -14,7 +14,6 @@ from tagjax.backbones.transformer import Layer, LayerNorm, Patches, Sizes, resam
 from tagjax.backbones.weights import Affine, Weights
 
 SMALL = Sizes(width=384, layers=12, heads=6, hidden=1536, positions=37, patch=14)
-GRIDS = (11, 11), (13, 10), (14, 9), (16, 8)  # The shapes that images take, in patches.
 
 
 class Dinov2(Staged):

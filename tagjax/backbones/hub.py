@@ -8,14 +8,20 @@ from typing import Any
 
 from PIL import Image
 
-from tagjax.backbones import dinov2, resnet, siglip
-from tagjax.backbones.backbone import Backbone, Preprocessing, TextEncoder, oriented
+from tagjax.backbones import dinov2, resnet, siglip, texts
+from tagjax.backbones.backbone import (
+    DINOV2_GRIDS,
+    RESNET_GRIDS,
+    Backbone,
+    Preprocessing,
+    TextEncoder,
+    oriented,
+)
 from tagjax.backbones.transformer import Sizes
 from tagjax.backbones.weights import Release, shards
 from tagjax.errors import InputError
 from tagjax.io import files
 
-PREFIX = "hf:"
 _WEIGHTS, _PROCESSOR = "model.safetensors", "preprocessor_config.json"
 _GEMMA_TOKENS = 256_000
 _Config = dict[str, Any]
@@ -49,11 +55,11 @@ class _Checkpoint(Release):
 
 
 def load(name: str, folder: Path | None) -> Backbone:
-    """The backbone `hf:OWNER/NAME[@REVISION]`. Only its configs are fetched.
+    """The backbone of `OWNER/NAME[@REVISION]`. Only its configs are fetched.
 
     Without a revision, it is the one that the hub's cache has, or else the newest.
     """
-    repository, _, revision = name.removeprefix(PREFIX).partition("@")
+    repository, _, revision = name.partition("@")
     path = Release(repository, revision or "main").find(folder, "config.json")
     release = _Checkpoint(repository, (revision or "main") if folder else path.parent.name)
     try:
@@ -102,7 +108,7 @@ def _dinov2(release: Release, config: _Config) -> Backbone:
     if config.get("use_swiglu_ffn"):
         sizes = sizes._replace(hidden=math.ceil(hidden * 2 // 3 / 8) * 8, activation="swiglu")
     network = functools.partial(dinov2.Dinov2, sizes=sizes)
-    preprocessing = oriented(patch, *dinov2.GRIDS)
+    preprocessing = oriented(patch, *DINOV2_GRIDS)
     return Backbone(release, preprocessing, network, 2 * sizes.width, prefers_bfloat16=True)
 
 
@@ -126,9 +132,9 @@ def _siglip_text(config: _Config, outputs: int) -> TextEncoder:
     length, tokens = config.get("max_position_embeddings", 64), config.get("vocab_size", 32_000)
     sizes, is_second = _sizes(config, "tanh")._replace(positions=length), tokens == _GEMMA_TOKENS
     return TextEncoder(
-        functools.partial(siglip.tokenize_gemma if is_second else siglip.tokenize, length=length),
+        functools.partial(texts.tokenize_gemma if is_second else texts.tokenize, length=length),
         functools.partial(siglip.SiglipText, vocabulary=tokens, sizes=sizes, outputs=outputs),
-        siglip.PROMPTS if is_second else siglip.PROMPTS[:1],
+        texts.PROMPTS if is_second else texts.PROMPTS[:1],
     )
 
 
@@ -141,7 +147,7 @@ def _resnet(release: Release, config: _Config) -> Backbone:
 
 
 def _timm(release: Release, sizes: resnet.Sizes, config: _Config) -> Backbone:
-    usual, own = oriented(32, *resnet.GRIDS), config.get("pretrained_cfg", {})
+    usual, own = oriented(32, *RESNET_GRIDS), config.get("pretrained_cfg", {})
     mean, deviation = tuple(own.get("mean", usual.mean)), tuple(own.get("std", usual.deviation))
     network = functools.partial(resnet.ResNet, sizes=sizes)
     return Backbone(release, Preprocessing(usual.sizes, mean, deviation), network, sizes.widths[-1])

@@ -2,18 +2,14 @@
 
 import functools
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jax import Array
 from jax.typing import DTypeLike
 from scipy.special import erf
 
-# The weights of matrix products and convolutions. Norms, biases and positions stay in float32.
-_KERNELS = nnx.Any(nnx.PathContains("kernel"), nnx.PathContains("matrix"))
 _CPU_FLAGS = Path("/proc/cpuinfo")
 _GELU_RANGE, _GELU_TERMS = 4.0, 8
 
@@ -29,13 +25,6 @@ def has_bfloat16() -> bool:
         )
     major = str(getattr(device, "compute_capability", "")).partition(".")[0]  # NVIDIA's, as "8.6".
     return device.platform == "tpu" or (major.isdigit() and int(major) >= 8)
-
-
-def rounded(module: nnx.Module, dtype: str) -> Any:
-    """A copy of a network with its kernels in `dtype`, which its products then work in."""
-    graph, kernels, *others = nnx.split(module, _KERNELS, ...)
-    kernels = jax.tree.map(lambda kernel: kernel.astype(dtype, copy=False), kernels)
-    return nnx.merge(graph, kernels, *others)
 
 
 def round_to(x: Array, dtype: DTypeLike) -> Array:

@@ -26,7 +26,6 @@ class Sizes(NamedTuple):
     is_timm: bool = True
 
 
-GRIDS = (7, 7), (8, 6), (9, 6), (10, 5)  # The shapes that images take, in units of 32 pixels.
 TIMM = {
     "resnet18": Sizes((2, 2, 2, 2), (64, 128, 256, 512), bottleneck=False),
     "resnet34": Sizes((3, 4, 6, 3), (64, 128, 256, 512), bottleneck=False),
@@ -97,3 +96,8 @@ def _conv(
     gain, shift = weights.affine(norm, outputs)
     factor = gain / np.sqrt(variance + 1e-5)
     return Conv(Affine(kernel * factor[:, None, None, None], shift - mean * factor), stride)
+
+
+def from_timm(weights: Weights, name: str) -> ResNet:
+    """The network that timm calls `name`."""
+    return ResNet(weights, TIMM[name])

@@ -4,8 +4,7 @@ Images and texts map to one space, where an image lies near the texts that descr
 models have one architecture, and differ in their weights and tokenizers.
 """
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -18,13 +17,11 @@ from tagjax.backbones.stages import Stage, Staged
 from tagjax.backbones.tokens import Tokens
 from tagjax.backbones.transformer import Layer, LayerNorm, Linear, Patches, Sizes, resample
 from tagjax.backbones.weights import Affine, Weights
-from tagjax.errors import InputError
 
 IMAGE = Sizes(
     width=768, layers=12, heads=12, hidden=3072, positions=14, patch=16, activation="tanh"
 )
 TEXT = IMAGE._replace(positions=64, patch=0)
-PROMPTS = "this is a photo of {}.", "{}", "a photo of the {}."  # SigLIP has only the first.
 
 
 class SiglipImage(Staged):
@@ -126,31 +123,6 @@ def _embed_words(tokens: Array, table: nnx.Param, positions: nnx.Param) -> Token
 
 def _last_position(tokens: Tokens, norm: LayerNorm, head: Linear) -> Array:
     return head(norm(tokens.values[:, -1]))
-
-
-def tokenize(path: Path, texts: Sequence[str], length: int = TEXT.positions) -> np.ndarray:
-    """SigLIP's tokens [texts, length] from tokenizer.json. It was trained with </s> as padding."""
-    return _tokenize(path, texts, "</s>", length)
-
-
-def tokenize_gemma(path: Path, texts: Sequence[str], length: int = TEXT.positions) -> np.ndarray:
-    """SigLIP 2's tokens [texts, length]. It was trained on lower case, as its file omits to say."""
-    return _tokenize(path, [text.lower() for text in texts], "<pad>", length)
-
-
-def _tokenize(path: Path, texts: Sequence[str], padding: str, length: int) -> np.ndarray:
-    import tokenizers
-
-    try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    except Exception as error:  # The library raises a bare Exception.
-        raise InputError(f"{path} is damaged ({error}); delete it and fetch it again.") from error
-    if (pad_id := tokenizer.token_to_id(padding)) is None:
-        raise InputError(f"{path} is another model's: it has no token {padding}.")
-    tokenizer.enable_truncation(length)
-    tokenizer.enable_padding(length=length, pad_id=pad_id, pad_token=padding)
-    encoded = tokenizer.encode_batch(list(texts))
-    return np.array([text.ids for text in encoded], np.int32).reshape(-1, length)
 
 
 class _Encoder(nnx.Module):

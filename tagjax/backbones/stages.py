@@ -10,7 +10,11 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
+from tagjax.backbones.backbone import Preprocessing
 from tagjax.numerics import sharding
+
+# The weights of matrix products and convolutions. Norms, biases and positions stay in float32.
+_KERNELS = nnx.Any(nnx.PathContains("kernel"), nnx.PathContains("matrix"))
 
 
 class Stage(nnx.Module):
@@ -39,6 +43,32 @@ class Staged(nnx.Module):
         for stage in self.stages(inputs.shape[1:]):
             x = stage(x)
         return x
+
+
+class Encoder(Staged):
+    """A network with its normalisation in front."""
+
+    def __init__(self, preprocessing: Preprocessing, network: nnx.Module):
+        self.preprocessing, self.network = nnx.static(preprocessing), network
+
+    def arrange(self, inputs: Any) -> Any:
+        return self.network.arrange(inputs) if isinstance(self.network, Staged) else inputs
+
+    def stages(self, shape: tuple[int, ...]) -> list[nnx.Module]:
+        if not isinstance(self.network, Staged):
+            return [self]
+        first, *others = self.network.stages(shape)
+        return [Encoder(self.preprocessing, first), *others]
+
+    def __call__(self, inputs: Array) -> Array:
+        return self.network(self.preprocessing.normalize(inputs))
+
+
+def rounded(module: nnx.Module, dtype: str) -> Any:
+    """A copy of a network with its kernels in `dtype`, which its products then work in."""
+    graph, kernels, *others = nnx.split(module, _KERNELS, ...)
+    kernels = jax.tree.map(lambda kernel: kernel.astype(dtype, copy=False), kernels)
+    return nnx.merge(graph, kernels, *others)
 
 
 def compiled(network: nnx.Module) -> Callable[[np.ndarray], Array]:

@@ -27,6 +27,7 @@ AXIS = "images"
 SPLIT, WHOLE = PartitionSpec(AXIS), PartitionSpec()
 _CPU_BYTES = 1 << 26  # A CPU's copy doubles the array's memory, and saves only copying it again.
 _ACCELERATOR_SHARE = 1 / 8
+_KEEPING = threading.Lock()
 _BLAS_LOCK = threading.Lock()  # Its number of threads is the whole process's.
 _HAS_ONE_CORE = contextvars.ContextVar("has_one_core", default=False)  # Within `by_core`.
 _NUMPY_ROWS, _CPU_PAIRS = 4096, 1 << 18
@@ -125,7 +126,10 @@ def kept(owner: Any, name: str, make: Callable[[], T]) -> T:
     if name in (values := _Derived.of(owner)):
         return values[name]
     value = make()
-    _Derived(owner).values[name] = value
+    with _KEEPING:  # If two threads made one, both get the first.
+        if name in (values := _Derived.of(owner)):
+            return values[name]
+        _Derived(owner).values[name] = value
     if isinstance(owner, np.ndarray):
         owner.flags.writeable = False
     return value

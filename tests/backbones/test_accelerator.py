@@ -11,8 +11,7 @@ import tagjax
 from tagjax import backbones
 from tagjax.api import runtime
 from tagjax.backbones import dinov2, siglip
-from tagjax.backbones.backbone import Encoder
-from tagjax.backbones.precision import rounded
+from tagjax.backbones.stages import Encoder, rounded
 from tagjax.backbones.weights import Weights
 from tagjax.numerics import batching
 from tests.accelerator import as_on_accelerator

@@ -44,6 +44,13 @@ def test_a_run_with_nothing_new_says_and_writes_the_same_without_jax():
     assert Path("o/suggestions.csv").read_bytes() == table
 
 
+def test_a_first_run_that_embeds_nothing_imports_no_network_library():
+    blocked = "sys.modules |= dict.fromkeys(['flax', 'optax', 'requests'])"
+    line = [sys.executable, "-c", f"import sys; {blocked}; from tagjax import cli; cli.run()"]
+    done = subprocess.run([*line, "suggest", "sample"], capture_output=True, text=True)
+    assert "suggestions for" in done.stdout, done.stderr
+
+
 @pytest.mark.parametrize(
     ("change", "fits"),
     [
