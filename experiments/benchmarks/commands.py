@@ -122,7 +122,7 @@ def main(_: list[str]) -> None:
             line = "review", work / "photos", "--no_browser", "--port=0"
             steps["review"] = review.measure(lambda: start(now, Path(own), *line))
     print(json.dumps(common.rounded(steps), indent=1))
-    common.save(f"commands_{'_'.join(_PARTS.value)}", {"images": _IMAGES.value} | steps)
+    common.save(f"commands_{'_'.join(_PARTS.value)}_{_IMAGES.value}", steps)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from tagjax.io.photos import (
     embedded,
     fingerprints,
     folders,
+    previews,
     sidecars,
     tag_files,
     tiff,
@@ -93,7 +94,9 @@ def read(path, data):
 def check_image(folder, data):
     read(path := folder / "a.jpg", data)
     with contextlib.suppress(*tiff.DAMAGE):
-        containers.jpeg_previews(data)
+        list(previews.of_jpeg(data))
+    with contextlib.suppress(*tiff.DAMAGE, TypeError):
+        list(previews.of_raw(data))
     assert fingerprints.take(data).file == hashlib.sha256(data).digest()
     properties = new_sidecars.of_image(inside := embedded.Contents(path))
     keyword_lists.add(b"", path, [NEW], keyword_lists.Setting([inside.keywords()], (), properties))
