@@ -23,7 +23,7 @@ class ImageReader:
     """Reads image files by name, on all cores.
 
     Attributes:
-        digests: The SHA-256 of each file read so far.
+        digests: `Fingerprint.file` of each file read so far.
         cache_keys: The key of each of them in the caches. It changes with a file's pixels,
             orientation and decoder, and not with its other metadata.
         problems: The error of each file that could not be read. Results leave these files out.
@@ -88,8 +88,7 @@ class ImageReader:
     def record_fingerprints(self, taken: Mapping[str, fingerprints.Fingerprint]) -> None:
         """Called once some files' fingerprints are known, by name. A subclass may cache them."""
         for name, fingerprint in taken.items():
-            self.digests[name], pixels, orientation = fingerprint
-            self.cache_keys[name] = feature_cache.key(pixels + orientation + decoders.series(name))
+            self.digests[name], self.cache_keys[name] = fingerprint.file, _key(name, fingerprint)
 
     def record_problem(self, name: str, error: InputError) -> None:
         """Called when a file cannot be read. A subclass may cache the failure."""
@@ -103,7 +102,8 @@ class ImageReader:
         def decode_one(name: str, data: bytes | None) -> T:
             if data is None:
                 data = self._load(name)
-                if name in self.digests and feature_cache.key(data) != self.digests[name]:
+                key = self.cache_keys.get(name)
+                if key and key != _key(name, fingerprints.take(data)):
                     raise InputError(f"{name} changed while it was being read.")
             try:
                 return prepare(images.decode(data, name, side))
@@ -129,6 +129,10 @@ class ImageReader:
                 self.record_problem(name, result)
             else:
                 yield name, result
+
+
+def _key(name: str, fingerprint: fingerprints.Fingerprint) -> bytes:
+    return feature_cache.key(fingerprint.pixels + fingerprint.orientation + decoders.series(name))
 
 
 class UndecodableError(InputError):

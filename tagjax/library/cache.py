@@ -94,7 +94,10 @@ def fingerprint_keys(path: Path, file_stamp: str) -> list[bytes]:
         return []
     number, state = file_stamp.split(" ", 1)
     places = [path] if number == "0" else [path, f"{number} {path.name}"]
-    return [feature_cache.key(os.fsencode(f"{state} {place}")) for place in places]
+    return [
+        feature_cache.key(os.fsencode(f"{images.DECODER_VERSION} {state} {place}"))
+        for place in places
+    ]
 
 
 def take_fingerprint(path: Path) -> bytes:

@@ -9,6 +9,7 @@ import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -87,13 +88,16 @@ def by_core(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     if not _on_cpu() or len(items) < 2:
         return list(map(function, items))
     (context := contextvars.copy_context()).run(_HAS_ONE_CORE.set, len(items) >= batching.cores())
-    with _BLAS_LOCK, _blas().limit(limits=max(batching.cores() // len(items), 1)):
-        return list(device_map(lambda item: context.copy().run(function, item), items))
+    pool, blas = _workers()
+    with _BLAS_LOCK, blas.limit(limits=max(batching.cores() // len(items), 1)):
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
 
 
 @functools.cache
-def _blas() -> Any:
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+def _workers() -> tuple[ThreadPoolExecutor, Any]:
+    """Threads and the BLAS libraries. The threads stay, as new ones would each keep a new heap."""
+    blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return ThreadPoolExecutor(min(batching.cores(), 16)), blas
 
 
 def fits(size: int) -> bool:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from tagjax.io.photos import containers, embedded, tiff, xmp
 
 _Parts = Iterator[bytes | memoryview]
+_END = 1 << 18
 _JPEG_COLOUR = (b"ICC_PROFILE", b"Adobe")  # The only application segments that a decoder needs.
 _PNG_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"fdAT")
 _WEBP_METADATA = (b"VP8X", b"ICCP", b"EXIF", b"XMP ")
@@ -28,14 +29,13 @@ _TIFF_LISTS = (258, 320, 338, 339)
 class Fingerprint(NamedTuple):
     """What identifies an image file."""
 
-    file: bytes  # The SHA-256 of all of it.
+    file: bytes  # The SHA-256 of its pixels' digest, and of its ends, which hold the metadata.
     pixels: bytes  # That of its encoded pixels.
     orientation: bytes  # One byte: the EXIF orientation, or else XMP's, which is 1 for upright.
 
 
 def take(data: bytes) -> Fingerprint:
     """The fingerprint of an image file's bytes."""
-    whole = hashlib.sha256(data).digest()
     with contextlib.suppress(*tiff.DAMAGE, TypeError):
         pixels, size = hashlib.sha256(), 0
         for part in _pixel_data(data):
@@ -45,7 +45,9 @@ def take(data: bytes) -> Fingerprint:
         if size:
             inside = embedded.Contents(Path(), data)
             turn = (xmp.values(*inside.packets) | inside.exif).get("Orientation") or "1"
-            return Fingerprint(whole, pixels.digest(), bytes([int(float(turn.split()[0]))]))
+            file = hashlib.sha256(pixels.digest() + data[:_END] + data[-_END:]).digest()
+            return Fingerprint(file, pixels.digest(), bytes([int(float(turn.split()[0]))]))
+    whole = hashlib.sha256(data).digest()
     return Fingerprint(whole, whole, b"\1")
 
 

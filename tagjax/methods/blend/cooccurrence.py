@@ -13,7 +13,7 @@ from tagjax import types
 from tagjax.numerics import batching
 
 _PSEUDO_COUNT = 2.0  # Images with no other tag, which shrink a rare tag's conditional frequencies.
-_DENSE_COUNTS = 1 << 21  # At a time.
+_DENSE_COUNTS = 1 << 19  # At a time.
 
 
 class Scores(NamedTuple):

@@ -101,11 +101,10 @@ def draw(scorer: Scorer, training: Training, images: Query, person: owner.Owner)
     scorer, query = scorer.adapt(query)
     scores, by_tags = np.zeros(query.known.shape[::-1], np.float32), 0.0
     for part in batches(query.known):
-        evidence = scorer(some := query.take(part))
-        scores[:, part] = evidence.logits.T
-        by_tags += (
-            0 if evidence.from_tags is None else evidence.from_tags[some.known.nonzero()].sum()
-        )
+        logits, _, of_tags = scorer(some := query.take(part))
+        scores[:, part] = logits.T
+        by_tags += 0 if of_tags is None else of_tags[some.known.nonzero()].sum()
+        del logits, _, of_tags  # Before the next batch's are made.
     # The share of what raises the known tags' logits over their frequencies that other tags give.
     given, known = query.known.T.tocsr(), query.known
     base = special.logit(types.frequencies(known) / (known.shape[0] + 1))[known.indices]

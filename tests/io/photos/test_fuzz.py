@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import hashlib
 import json
 import random
 import sys
@@ -97,7 +96,7 @@ def check_image(folder, data):
         list(previews.of_jpeg(data))
     with contextlib.suppress(*tiff.DAMAGE, TypeError):
         list(previews.of_raw(data))
-    assert fingerprints.take(data).file == hashlib.sha256(data).digest()
+    assert list(map(len, fingerprints.take(data))) == [32, 32, 1]
     properties = new_sidecars.of_image(inside := embedded.Contents(path))
     keyword_lists.add(b"", path, [NEW], keyword_lists.Setting([inside.keywords()], (), properties))
 
