@@ -75,4 +75,6 @@ def openvino(path: Path, dtype: str, schedule: Schedule) -> Network:
         idle.append(request)
         return features
 
+    # Two first calls at once can deadlock in OpenVINO's binding.
+    run(np.zeros(compiled.input().shape, np.uint8))
     return run
