@@ -30,7 +30,7 @@ class Dinov2(Staged):
         counts: tuple[int, ...] = (126, 130),
         sizes: Sizes = SMALL,
     ):
-        self.counts, weights = nnx.static(counts), weights.beside("embeddings.cls_token")
+        self.counts, weights = counts, weights.beside("embeddings.cls_token")
         width, grid, side = sizes.width, sizes.positions, sizes.patch
         self.patches = Patches(
             weights.affine("embeddings.patch_embeddings.projection", width, 3, side, side)

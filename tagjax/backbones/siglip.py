@@ -117,8 +117,8 @@ class SiglipText(Staged):
         ]
 
 
-def _embed_words(tokens: Array, table: nnx.Param, positions: nnx.Param) -> Tokens:
-    return Tokens(table[...][tokens] + positions[...])
+def _embed_words(tokens: Array, table: Array, positions: Array) -> Tokens:
+    return Tokens(table[tokens] + positions)
 
 
 def _last_position(tokens: Tokens, norm: LayerNorm, head: Linear) -> Array:

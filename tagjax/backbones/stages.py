@@ -21,10 +21,12 @@ class Stage(nnx.Module):
     """`function(x, *parts)`, where the parts are a network's modules and arrays."""
 
     def __init__(self, function: Callable[..., Any], *parts: Any):
-        self.function, self.parts = function, nnx.data(list(parts))
+        # Flax 0.11 cannot update a bare array in a list.
+        held = [x if isinstance(x, nnx.Module | nnx.Variable) else nnx.Variable(x) for x in parts]
+        self.function, self.parts = function, nnx.data(held)
 
     def __call__(self, x: Any) -> Any:
-        return self.function(x, *self.parts)
+        return self.function(x, *(y[...] if isinstance(y, nnx.Variable) else y for y in self.parts))
 
 
 class Staged(nnx.Module):
@@ -49,7 +51,7 @@ class Encoder(Staged):
     """A network with its normalisation in front."""
 
     def __init__(self, preprocessing: Preprocessing, network: nnx.Module):
-        self.preprocessing, self.network = nnx.static(preprocessing), network
+        self.preprocessing, self.network = preprocessing, network
 
     def arrange(self, inputs: Any) -> Any:
         return self.network.arrange(inputs) if isinstance(self.network, Staged) else inputs
