@@ -31,7 +31,7 @@ _ACCELERATOR_SHARE = 1 / 8
 _KEEPING = threading.Lock()
 _BLAS_LOCK = threading.Lock()  # Its number of threads is the whole process's.
 _HAS_ONE_CORE = contextvars.ContextVar("has_one_core", default=False)  # Within `by_core`.
-_NUMPY_ROWS, _CPU_PAIRS = 4096, 1 << 18
+_FEW_ROWS, _NUMPY_ROWS, _CPU_PAIRS = 128, 4096, 1 << 18
 
 # An array on its way from one kernel to the next. On an accelerator it stays there, as a JAX array.
 Rows = np.ndarray | Array
@@ -335,9 +335,14 @@ def in_numpy(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
 
 def pipe_formula(formula: Callable[..., Any], rows: tuple, *shared: Any) -> Any:
     """`pipe_rows` for a formula that takes NumPy's arrays or JAX's. A CPU compiles nothing."""
-    if _on_cpu():
+    if not _on_cpu():
+        return pipe_rows(_run_formula, (rows,), shared, formula=formula)
+    count = len(jax.tree.leaves(rows)[0])
+    if count >= _FEW_ROWS:
         return in_numpy(formula, rows, *shared)
-    return pipe_rows(_run_formula, (rows,), shared, formula=formula)
+    # BLAS sums a few rows in another order than many, so a score would depend on its call.
+    padded = jax.tree.map(lambda x: batching.pad(np.asarray(x), _FEW_ROWS), rows)
+    return jax.tree.map(lambda x: x[:count], formula(*padded, *shared))
 
 
 @sharded(1)
